@@ -1,0 +1,1 @@
+"""Rows of data: how they are stored, where they live and how they are read."""

@@ -1,0 +1,193 @@
+"""Where rows live, and how one pass over them is made."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from gradfit.data.blocks import Block, DenseBlock
+from gradfit.data.threads import map_reduce
+from gradfit.namespace import Array, to_host
+
+Result = TypeVar("Result")
+
+CACHE_ENTRIES = 200_000
+"""Numbers in a block that stays in cache from the first product to the second."""
+DEVICE_ENTRIES = 2**28
+"""Numbers in a block on a GPU, where each kernel launch should have much to do."""
+
+
+class Rows(NamedTuple):
+    """Some rows of a problem. `y`, `weights` and `offset` are float64 and two-dimensional."""
+
+    X: Block
+    y: Array
+    weights: Array | None = None
+    offset: Array | None = None
+    start: int = 0
+    """The position of the first row in the whole source."""
+    step: int = 1
+    """The distance there from each row to the next."""
+
+    def take(self, which: slice) -> "Rows":
+        first, stop, step = which.indices(self.y.shape[0])
+        which = slice(min(first, stop), stop, step)
+        return Rows(
+            self.X.rows(which),
+            self.y[which, :],
+            None if self.weights is None else self.weights[which, :],
+            None if self.offset is None else self.offset[which, :],
+            self.start + first * self.step,
+            self.step * step,
+        )
+
+    def with_X(self, X: Block) -> "Rows":
+        return self if X is self.X else Rows(X, *self[1:])
+
+    def split(self, *, tall: bool = False) -> list["Rows"]:
+        """Views of about equal size, each fit for one call of a kernel.
+
+        `tall` ones have several times more rows than columns, for kernels with p × p results.
+        """
+        (n, p), X = self.X.shape, self.X
+        per_row = max(X.entries / max(n, 1), 8.0)
+        if self.on_device:
+            height = DEVICE_ENTRIES / per_row
+        elif not isinstance(X, DenseBlock):
+            height = max(2 * CACHE_ENTRIES, p * min(p, 4096) if tall else 8 * p) / per_row
+        else:
+            by_column = p > 1 and X.array.strides[0] < X.array.strides[1]
+            height = max(CACHE_ENTRIES / per_row, 512 if by_column else 8, 3 * p * tall)
+        count = min(round(n / height), n)
+        if count <= 1:
+            return [self]
+        count += count % 2  # an odd one out would leave a thread idle
+        edges = sorted({n * k // count for k in range(count + 1)})
+        return [self.take(slice(edges[k], edges[k + 1])) for k in range(len(edges) - 1)]
+
+    @property
+    def on_device(self) -> bool:
+        return not isinstance(self.y, np.ndarray)
+
+
+Kernel = Callable[[Rows], Result]
+Transform = Callable[[Rows], Rows]
+
+
+def add(a: Any, b: Any) -> Any:
+    """The sum of two results: numbers, arrays, or tuples of them."""
+    return tuple(map(add, a, b)) if isinstance(a, tuple) else a + b
+
+
+class Source(ABC):
+    """All the rows of a problem. Kernels get no empty blocks, and must not change their rows."""
+
+    shape: tuple[int, int]
+    """Rows and columns of the design."""
+    entries: int
+    """About how many numbers of the design are stored."""
+    outputs: int
+    """Columns of `y`."""
+    in_memory: bool = False
+    """Whether part of the rows can be visited at that part of the cost of a pass."""
+
+    @abstractmethod
+    def reduce(
+        self,
+        kernel: Kernel[Result],
+        combine: Callable[[Result, Result], Result] = add,
+        *,
+        tall: bool = False,
+    ) -> Result:
+        """One pass: `kernel` on every block, combined in a fixed order, with arrays on the host."""
+
+    @abstractmethod
+    def blocks(self) -> Iterator[Rows]:
+        """The blocks in order."""
+
+    def mapped(self, transform: Transform, width: int | None = None) -> "Source":
+        """These rows seen through `transform`, which runs anew on each block in each pass."""
+        return MappedSource(self, transform, self.shape[1] if width is None else width)
+
+    def updated(self, transform: Transform) -> "Source":
+        """Like `mapped`, for a transform that leaves X alone, and so may be run only once."""
+        return self.mapped(transform)
+
+    def thinned(self, step: int) -> "Source":
+        """Every `step`-th row. Only a source that is `in_memory` can offer this."""
+        raise NotImplementedError
+
+    def close(self) -> None:  # noqa: B027
+        """Release what the source holds outside this process's memory."""
+
+
+class MemorySource(Source):
+    """Rows in this process's memory, or in a GPU's."""
+
+    in_memory = True
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self.shape, self.entries, self.outputs = rows.X.shape, rows.X.entries, rows.y.shape[1]
+        self._splits: dict[bool, list[Rows]] = {}
+
+    def _split(self, tall: bool) -> list[Rows]:
+        if tall not in self._splits:
+            self._splits[tall] = self.rows.split(tall=tall)
+        return self._splits[tall]
+
+    def reduce(
+        self,
+        kernel: Kernel[Result],
+        combine: Callable[[Result, Result], Result] = add,
+        *,
+        tall: bool = False,
+    ) -> Result:
+        if not self.rows.on_device:
+            return map_reduce(kernel, combine, self._split(tall))
+        total: Result = _fetched(reduce(combine, map(kernel, self._split(tall))))
+        return total
+
+    def blocks(self) -> Iterator[Rows]:
+        return iter(self._split(False))
+
+    def updated(self, transform: Transform) -> Source:
+        return MemorySource(transform(self.rows))
+
+    def thinned(self, step: int) -> Source:
+        return MemorySource(self.rows.take(slice(0, None, step)))
+
+
+def _fetched(result: Any) -> Any:
+    return tuple(map(_fetched, result)) if isinstance(result, tuple) else to_host(result)
+
+
+class MappedSource(Source):
+    """Another source's rows, transformed block by block so that no copy of them is kept."""
+
+    def __init__(self, source: Source, transform: Transform, width: int) -> None:
+        self.source, self.transform = source, transform
+        self.shape = (source.shape[0], width)
+        self.entries = source.entries * width // max(source.shape[1], 1)
+        self.outputs, self.in_memory = source.outputs, source.in_memory
+
+    def reduce(
+        self,
+        kernel: Kernel[Result],
+        combine: Callable[[Result, Result], Result] = add,
+        *,
+        tall: bool = False,
+    ) -> Result:
+        transform = self.transform  # a kernel that travels to a cluster must not drag `self` along
+        return self.source.reduce(lambda rows: kernel(transform(rows)), combine, tall=tall)
+
+    def blocks(self) -> Iterator[Rows]:
+        return map(self.transform, self.source.blocks())
+
+    def thinned(self, step: int) -> Source:
+        return MappedSource(self.source.thinned(step), self.transform, self.shape[1])
+
+    def close(self) -> None:
+        self.source.close()

@@ -1,0 +1,80 @@
+"""One pool of worker threads, under which BLAS keeps to a single thread."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+SHARDS = 16
+"""Work is cut the same way for any number of threads, so that every run rounds the same way."""
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    # Keyed by process, because a forked child inherits the pool without its threads.
+    return ThreadPoolExecutor(threads, thread_name_prefix="gradfit")
+
+
+class _BlasLimit:
+    """Holds BLAS to one thread for as long as any fit asks, then restores the user's setting."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._threads = 1
+        self._restore = ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[int]:
+        """Gives the number of threads that the user allows BLAS, which the pool takes over."""
+        with self._lock:
+            if self._holders == 0:
+                allowed = [library["num_threads"] for library in _blas().info()]
+                self._threads = min(allowed, default=os.cpu_count() or 1)
+                self._restore.enter_context(_blas().limit(limits=1))
+            self._holders += 1
+        try:
+            yield self._threads
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if self._holders == 0:
+                    self._restore.close()
+
+
+serial_blas = _BlasLimit()
+
+
+def map_reduce(
+    kernel: Callable[[Item], Result],
+    combine: Callable[[Result, Result], Result],
+    items: Sequence[Item],
+) -> Result:
+    """Apply `kernel` to the items on the pool, and combine the results in a fixed order."""
+    if len(items) == 1:
+        return kernel(items[0])
+    on_error: Any = np.geterr()
+
+    def fold(shard: range) -> Result:
+        with np.errstate(**on_error):
+            return reduce(combine, (kernel(items[i]) for i in shard))
+
+    n, count = len(items), min(SHARDS, len(items))
+    shards = [range(n * k // count, n * (k + 1) // count) for k in range(count)]
+    with serial_blas() as threads:
+        return reduce(combine, _pool(threads, os.getpid()).map(fold, shards))

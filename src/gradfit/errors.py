@@ -1,0 +1,23 @@
+"""What gradfit raises and warns."""
+
+from typing import Any
+
+
+class InputError(ValueError):
+    """Bad data or usage. The message gives the place, the cause and the remedy."""
+
+
+class DivergenceError(ArithmeticError):
+    """The step is too long, so the cost grows without bound.
+
+    `history` holds the run so far, and `stable_rate` the largest stable rate where one exists.
+    """
+
+    def __init__(self, message: str, history: Any = None, stable_rate: float | None = None) -> None:
+        super().__init__(message)
+        self.history = history
+        self.stable_rate = stable_rate
+
+
+class ConvergenceWarning(UserWarning):
+    """The fit ended `incomplete` or `unbounded`."""

@@ -1,0 +1,1 @@
+"""Linear models: where the data meets the minimisers."""
