@@ -1,0 +1,81 @@
+"""From any input to a `Dataset`. Each reader is imported only when its kind of input comes."""
+
+import os
+from typing import Any
+
+from gradfit.data.dataset import Dataset, Read, Roles, Schema
+from gradfit.errors import InputError
+
+
+def load(data: Any, roles: Roles, read: Read) -> Dataset:
+    """The rows of a path, a frame or an array, ready to fit."""
+    library = type(data).__module__.partition(".")[0]
+    is_path = isinstance(data, str | os.PathLike)
+    if library in ("dask", "dask_expr") or (is_path and read.scheduler):
+        from gradfit.data.cluster import load_dask
+
+        return load_dask(data, roles, read)
+    if is_path:
+        return _load_path(data, roles, read)
+    if is_frame(data):
+        from gradfit.data.table.loading import load_frame
+
+        return load_frame(data, roles, read)
+    from gradfit.data.arrays import load_arrays
+
+    return load_arrays(data, roles, read)
+
+
+def is_frame(data: Any) -> bool:
+    """Whether `data` is a pandas or Polars frame, told without importing either."""
+    return any(
+        kind.__name__ in ("DataFrame", "LazyFrame")
+        and kind.__module__.startswith(("pandas", "polars"))
+        for kind in type(data).__mro__
+    )
+
+
+def _load_path(path: str | os.PathLike[str], roles: Roles, read: Read) -> Dataset:
+    from gradfit.data.files import files_at
+
+    with files_at(path) as files:
+        match files[0].format():
+            case "libsvm":
+                from gradfit.data.readers.libsvm import load_libsvm
+
+                return load_libsvm([file.path for file in files], roles, read)
+            case "mat":
+                from gradfit.data.readers.mat import load_mat
+
+                if len(files) > 1:
+                    raise InputError(f"{path} holds several files, but MAT files are read singly.")
+                return load_mat(files[0].path, roles, read)
+            case _:
+                from gradfit.data.table.loading import load_files
+
+                return load_files(files, os.fspath(path), roles, read)
+
+
+def schema_from_json(saved: Any) -> Schema:
+    """The schema that `to_json` wrote."""
+    try:
+        match saved["kind"]:
+            case "array":
+                from gradfit.data.arrays import ArraySchema
+
+                return ArraySchema.from_json(saved)
+            case "libsvm":
+                from gradfit.data.readers.libsvm import LibsvmSchema
+
+                return LibsvmSchema.from_json(saved)
+            case "table":
+                from gradfit.data.table.schema import TableSchema
+
+                return TableSchema.from_json(saved)
+            case kind:
+                raise ValueError(f"unknown kind {kind!r}")
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+        cause = f"no entry {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise InputError(
+            f"The model's schema is damaged ({cause}). Fit and save the model again."
+        ) from None
