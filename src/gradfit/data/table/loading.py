@@ -1,0 +1,113 @@
+"""Loading a table in this process: into memory if it fits, and onto disk if not."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradfit.data.blocks import Block, DenseBlock, SparseBlock, SplitBlock
+from gradfit.data.dataset import Dataset, Read, Roles
+from gradfit.data.files import File
+from gradfit.data.memory import require
+from gradfit.data.sources import MemorySource, Rows
+from gradfit.data.spool import SpoolSource
+from gradfit.data.table.cells import Cells
+from gradfit.data.table.chunks import Origin, Table
+from gradfit.data.table.plan import Plan, expected_names
+from gradfit.data.table.prepare import Prepared, prepare
+from gradfit.data.table.schema import TableSchema
+from gradfit.data.table.store import Store
+from gradfit.errors import InputError
+
+
+class _Encoded(NamedTuple):
+    rows: Rows
+    origin: Origin
+
+    @property
+    def nbytes(self) -> int:
+        return 8 * (self.rows.X.entries + len(self.origin))
+
+
+def load_files(files: Sequence[File], name: str, roles: Roles, read: Read) -> Dataset:
+    from gradfit.data.readers.parts import open_files
+
+    table = open_files(files, name, read, expected_names(roles, read))
+    return _load(table, roles, read, Store(read.memory))
+
+
+def load_frame(frame: Any, roles: Roles, read: Read) -> Dataset:
+    from gradfit.data.readers.frames import open_with_roles
+
+    table, roles = open_with_roles(frame, roles)
+    return _load(table, roles, read, Store(read.memory, may_spool=False))
+
+
+def _load(table: Table, roles: Roles, read: Read, store: Store[Any]) -> Dataset:
+    plan = Plan.of(table, roles, read)
+    try:
+        store.extend(map(plan.cells, table.chunks(plan.request)))
+        if not len(store):
+            raise InputError(f"{table.name} has no rows of data. Give a table with at least one.")
+        return _dataset(store, prepare(store, table, plan, roles, read))
+    except BaseException:
+        store.close()
+        raise
+
+
+def _dataset(store: Store[Any], prepared: Prepared) -> Dataset:
+    schema = prepared.schema
+    is_view = schema.degree == 1 and not schema.categories and schema.quantities[0].fill is None
+    if store.spool is not None and is_view:
+        return prepared.dataset(SpoolSource(store.spool, schema.encode), partial(_place, store))
+    store.update(partial(_encoded, schema))
+    if store.spool is not None:
+        source = SpoolSource(store.spool, attrgetter("rows"))
+        return prepared.dataset(source, partial(_place, store))
+    places = [_Located(part.origin) for part in store]
+    rows = _joined([part.rows for part in store.drain()])
+    return prepared.dataset(MemorySource(rows), partial(_place, places))
+
+
+class _Located(NamedTuple):
+    origin: Origin
+
+
+def _place(parts: Iterable[Cells | _Encoded | _Located], row: int) -> str:
+    for part in parts:
+        if row < len(part.origin):
+            return part.origin.place(row)
+        row -= len(part.origin)
+    raise IndexError(row)
+
+
+def _encoded(schema: TableSchema, cells: Cells) -> _Encoded:
+    if schema.degree > 1:
+        size = 16 * len(cells) * len(schema.quantities) * schema.degree
+        require(size, f"The powers up to degree {schema.degree}", "Lower --degree.")
+    return _Encoded(schema.encode(cells), cells.origin)
+
+
+def _joined(parts: list[Rows]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+    y, weights, offset = (
+        None if parts[0][field] is None else np.concatenate([part[field] for part in parts])
+        for field in (1, 2, 3)
+    )
+    blocks: list[Any] = [part.X for part in parts]
+    parts.clear()
+    return Rows(_stacked(blocks), y, weights, offset)
+
+
+def _stacked(blocks: list[Any]) -> Block:
+    if isinstance(blocks[0], SplitBlock):
+        from scipy.sparse import vstack
+
+        indicators = SparseBlock(vstack([block.indicators.matrix for block in blocks], "csr"))
+        numeric = _stacked([block.numeric for block in blocks])
+        return SplitBlock(DenseBlock(numeric.dense()), indicators, blocks[0].is_dense)
+    shape = sum(block.shape[0] for block in blocks), blocks[0].shape[1]
+    return DenseBlock(np.concatenate([b.array for b in blocks], out=np.empty(shape, order="F")))
