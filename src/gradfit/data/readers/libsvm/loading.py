@@ -55,6 +55,12 @@ class Survey:
         self.rows += later.rows
         self.base, self.largest = min(self.base, later.base), max(self.largest, later.largest)
 
+    def taking_in(self, pieces: Iterable[Piece]) -> Iterator[Lines]:
+        """The rows of the pieces, each added to the survey as it goes by."""
+        for piece in pieces:
+            self.extend(Survey.of(piece))
+            yield piece.lines
+
     def place(self, row: int) -> str:
         first, name, line = self.runs[bisect_right(self.runs, row, key=lambda run: run[0]) - 1]
         return place(name, line + row - first)
@@ -74,13 +80,7 @@ def load_libsvm(files: Sequence[File], roles: Roles, read: Read) -> Dataset:
     files = [f if isinstance(f, File) else File(f, str(f)) for f in files]
     check_roles(roles, read)
     survey, name = Survey(), name_of(files)
-
-    def surveyed() -> Iterator[Lines]:
-        for piece in pieces(files, read.memory):
-            survey.extend(Survey.of(piece))
-            yield piece.lines
-
-    parts = surveyed()
+    parts = survey.taking_in(pieces(files, read.memory))
     held: list[Lines] = []
     size = 0
     for lines in parts:
@@ -100,7 +100,7 @@ def load_libsvm(files: Sequence[File], roles: Roles, read: Read) -> Dataset:
         spool = Spool()
         on_error.callback(spool.close)
         chunk_size = memory.chunk_bytes(read.memory) // roles.degree
-        for chunk in _joined_up_to(chunk_size, chain(_drained(held), parts)):
+        for chunk in joined_up_to(chunk_size, chain(_drained(held), parts)):
             spool.append(chunk)
         schema = survey.schema(name, roles, read)
         source = SpoolSource(spool, schema.rows)
@@ -117,11 +117,12 @@ def _drained(held: list[Lines]) -> Iterator[Lines]:
         yield held.pop(0)
 
 
-def _joined_up_to(size: int, parts: Iterable[Lines]) -> Iterator[Lines]:
+def joined_up_to(size: int, parts: Iterable[Lines]) -> Iterator[Lines]:
     group: list[Lines] = []
     for lines in parts:
         if group and sum(part.nbytes for part in (*group, lines)) > size:
             yield Lines.joined(group)
             group = []
         group.append(lines)
-    yield Lines.joined(group)
+    if group:
+        yield Lines.joined(group)

@@ -62,11 +62,11 @@ def place(file_name: str, line: int) -> str:
     return f"{file_name}, line {line}"
 
 
-def pieces(files: Sequence[File], memory: int | str | None) -> Iterator[Piece]:
-    """The rows of the files in order. No piece is empty."""
+def pieces(files: Sequence[File], memory: int | str | None, shift: int = 0) -> Iterator[Piece]:
+    """The rows of the files in order. No piece is empty. `shift` is added to line numbers."""
     size = chunk_bytes(memory) // PARSING_GROWTH
     with ThreadPoolExecutor(PIECES_AHEAD) as pool:
-        parsing = (pool.submit(parsed, *text) for text in _texts(files, size))
+        parsing = (pool.submit(_parsed, *text) for text in _texts(files, size, shift))
         ahead = deque(islice(parsing, PIECES_AHEAD - 1))
         while ahead:
             ahead.extend(islice(parsing, 1))
@@ -74,10 +74,10 @@ def pieces(files: Sequence[File], memory: int | str | None) -> Iterator[Piece]:
                 yield piece
 
 
-def _texts(files: Sequence[File], size: int) -> Iterator[tuple[str, str, int]]:
+def _texts(files: Sequence[File], size: int, shift: int) -> Iterator[tuple[str, str, int]]:
     """Whole lines, about `size` characters at a time, each with its file and first line number."""
     for position, file in enumerate(files):
-        encoding, first_line = _encoding(file.head()), 1
+        encoding, first_line = _encoding(file.head()), 1 + shift
         with file.open() as stream, io.TextIOWrapper(stream, encoding, "replace") as reader:
             stored = os.fstat(stream.fileno()).st_size
             while text := reader.read(size) + reader.readline():
@@ -87,7 +87,7 @@ def _texts(files: Sequence[File], size: int) -> Iterator[tuple[str, str, int]]:
                 report(f"reading {file.name}", (position + share) / len(files))
 
 
-def parsed(text: str, file_name: str, first_line: int) -> Piece:
+def _parsed(text: str, file_name: str, first_line: int) -> Piece:
     try:
         lines, positions = parse(text)
     except Malformed as fault:
