@@ -1,1 +1,53 @@
+"""Linear models by gradient descent: no tuning, an honest verdict, and the exact optimum fast."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from gradfit.data.dataset import Read as Read
+    from gradfit.errors import ConvergenceWarning as ConvergenceWarning
+    from gradfit.errors import DataWarning as DataWarning
+    from gradfit.errors import DivergenceError as DivergenceError
+    from gradfit.errors import InputError as InputError
+    from gradfit.fitting import fit as fit
+    from gradfit.fitting import iterate as iterate
+    from gradfit.fitting import path as path
+    from gradfit.linear.losses import Huber as Huber
+    from gradfit.linear.paths import CV as CV
+    from gradfit.model import Model as Model
+    from gradfit.model_file import load as load
+    from gradfit.optimize.methods import GD as GD
+    from gradfit.optimize.methods import LBFGS as LBFGS
+    from gradfit.optimize.methods import Adam as Adam
+    from gradfit.optimize.methods import Momentum as Momentum
+    from gradfit.optimize.methods import Nesterov as Nesterov
+    from gradfit.optimize.stopping import Status as Status
+    from gradfit.optimize.stopping import Stop as Stop
+
+# Each name is imported on first use, so that the command starts without NumPy.
+_HOMES = {
+    "data.dataset": ["Read"],
+    "errors": ["ConvergenceWarning", "DataWarning", "DivergenceError", "InputError"],
+    "fitting": ["fit", "iterate", "path"],
+    "linear.losses": ["Huber"],
+    "linear.paths": ["CV"],
+    "model": ["Model"],
+    "model_file": ["load"],
+    "optimize.methods": ["GD", "LBFGS", "Adam", "Momentum", "Nesterov"],
+    "optimize.stopping": ["Status", "Stop"],
+}
+__all__ = [name for names in _HOMES.values() for name in names]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"gradfit.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'gradfit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

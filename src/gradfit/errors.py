@@ -1,5 +1,6 @@
 """What gradfit raises and warns."""
 
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -21,3 +22,12 @@ class DivergenceError(ArithmeticError):
 
 class ConvergenceWarning(UserWarning):
     """The fit ended `incomplete` or `unbounded`."""
+
+
+class DataWarning(UserWarning):
+    """Rows were dropped, or values stood in for, in a way that the caller should know of."""
+
+
+def require_choice(option: str, value: object, choices: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{option} is {value!r}, but it must be one of {', '.join(choices)}.")

@@ -36,7 +36,8 @@ class Block(Protocol):
     def moments(self, h: Array | None) -> tuple[Array, Array]:
         """Σ h·x and Σ h·x², for each column."""
 
-    def rows(self, which: slice) -> "Block": ...
+    def rows(self, which: slice | Indices) -> "Block":
+        """A view for a slice, and a copy for positions."""
 
     def columns(self, which: Indices) -> "Block":
         """The columns at the increasing positions `which`."""
@@ -56,6 +57,12 @@ def product(a: Array, b: Array) -> Array:
     if isinstance(a, np.ndarray) and a.flags.forc:
         return np.dot(a, b)
     return a @ b
+
+
+def select_rows(array: Array, which: slice | Indices) -> Array:
+    if isinstance(which, slice) or isinstance(array, np.ndarray):
+        return array[which, :]
+    return namespace(array).take(array, beside(array, which), axis=0)
 
 
 class DenseBlock:
@@ -100,8 +107,8 @@ class DenseBlock:
             h = namespace(X).ones(X.shape[0], dtype=X.dtype, device=X.device)
         return product(h, X), product(h, X * X)
 
-    def rows(self, which: slice) -> "DenseBlock":
-        return DenseBlock(self.array[which, :])
+    def rows(self, which: slice | Indices) -> "DenseBlock":
+        return DenseBlock(select_rows(self.array, which))
 
     def columns(self, which: Indices) -> "DenseBlock":
         X = self.array
@@ -175,11 +182,13 @@ class SparseBlock:
         squares = self._transposed_with(np.square(self.matrix.data, dtype=np.float64))
         return self.transposed_times(h), squares @ h
 
-    def rows(self, which: slice) -> "SparseBlock":
-        start, stop, step = which.indices(self.shape[0])
+    def rows(self, which: slice | Indices) -> "SparseBlock":
         X = self.matrix
+        if not isinstance(which, slice):
+            return SparseBlock(X[which])
+        start, stop, step = which.indices(self.shape[0])
         if step != 1:
-            return SparseBlock(X[np.arange(start, stop, step)])
+            return self.rows(np.arange(start, stop, step))
         stored = slice(X.indptr[start], X.indptr[stop])
         indptr = X.indptr[start : stop + 1] - stored.start
         shape = (stop - start, self.shape[1])
@@ -269,7 +278,7 @@ class SplitBlock:
         dense, sparse = self.numeric.moments(h), self.indicators.moments(h)
         return self._joined(dense[0], sparse[0]), self._joined(dense[1], sparse[1])
 
-    def rows(self, which: slice) -> "SplitBlock":
+    def rows(self, which: slice | Indices) -> "SplitBlock":
         return SplitBlock(self.numeric.rows(which), self.indicators.rows(which), self.is_dense)
 
     def columns(self, which: Indices) -> "SplitBlock":

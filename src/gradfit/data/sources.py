@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gradfit.data.blocks import Block, DenseBlock
+from gradfit.data.blocks import Block, DenseBlock, Indices, select_rows
 from gradfit.data.threads import map_reduce
 from gradfit.namespace import Array, to_host
 
@@ -31,17 +31,26 @@ class Rows(NamedTuple):
     step: int = 1
     """The distance there from each row to the next."""
 
-    def take(self, which: slice) -> "Rows":
-        first, stop, step = which.indices(self.y.shape[0])
-        which = slice(min(first, stop), stop, step)
+    def take(self, which: slice | Indices) -> "Rows":
+        """Some of the rows. Only a slice of them still knows its place in the source."""
+        start, step = self.start, self.step
+        if isinstance(which, slice):
+            first, stop, stride = which.indices(self.y.shape[0])
+            which = slice(min(first, stop), stop, stride)
+            start, step = start + first * step, step * stride
         return Rows(
             self.X.rows(which),
-            self.y[which, :],
-            None if self.weights is None else self.weights[which, :],
-            None if self.offset is None else self.offset[which, :],
-            self.start + first * self.step,
-            self.step * step,
+            select_rows(self.y, which),
+            None if self.weights is None else select_rows(self.weights, which),
+            None if self.offset is None else select_rows(self.offset, which),
+            start,
+            step,
         )
+
+    @property
+    def positions(self) -> Indices:
+        """Where each row stands in the whole source."""
+        return self.start + self.step * np.arange(self.y.shape[0], dtype=np.intp)
 
     def with_X(self, X: Block) -> "Rows":
         return self if X is self.X else Rows(X, *self[1:])
@@ -109,11 +118,24 @@ class Source(ABC):
 
     def mapped(self, transform: Transform, width: int | None = None) -> "Source":
         """These rows seen through `transform`, which runs anew on each block in each pass."""
-        return MappedSource(self, transform, self.shape[1] if width is None else width)
+        return MappedSource(self, transform, width)
+
+    def with_X(self, transform: Callable[[Block], Block], width: int | None = None) -> "Source":
+        """Like `mapped`, for a transform of X alone."""
+        return _Redesigned(self, lambda rows: rows.with_X(transform(rows.X)), width)
 
     def updated(self, transform: Transform) -> "Source":
         """Like `mapped`, for a transform that leaves X alone, and so may be run only once."""
         return self.mapped(transform)
+
+    def shuffled(self, random: np.random.Generator, height: int) -> Iterator[Rows]:
+        """The rows in a random order, `height` at a time. Here they mix only within a block."""
+        for rows in self.blocks():
+            yield from _shuffled(rows, random, height)
+
+    def without_X(self) -> "Source":
+        """The same rows with no columns, for passes that need only `y`, weights and offsets."""
+        return self.mapped(_without_X, 0)
 
     def thinned(self, step: int) -> "Source":
         """Every `step`-th row. Only a source that is `in_memory` can offer this."""
@@ -121,6 +143,15 @@ class Source(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release what the source holds outside this process's memory."""
+
+
+def _shuffled(rows: Rows, random: np.random.Generator, height: int) -> Iterator[Rows]:
+    order = random.permutation(rows.y.shape[0])
+    return (rows.take(order[start : start + height]) for start in range(0, len(order), height))
+
+
+def _without_X(rows: Rows) -> Rows:
+    return rows.with_X(DenseBlock(rows.y[:, :0]))
 
 
 class MemorySource(Source):
@@ -156,6 +187,12 @@ class MemorySource(Source):
     def updated(self, transform: Transform) -> Source:
         return MemorySource(transform(self.rows))
 
+    def shuffled(self, random: np.random.Generator, height: int) -> Iterator[Rows]:
+        return _shuffled(self.rows, random, height)
+
+    def without_X(self) -> Source:
+        return self.updated(_without_X)
+
     def thinned(self, step: int) -> Source:
         return MemorySource(self.rows.take(slice(0, None, step)))
 
@@ -167,8 +204,9 @@ def _fetched(result: Any) -> Any:
 class MappedSource(Source):
     """Another source's rows, transformed block by block so that no copy of them is kept."""
 
-    def __init__(self, source: Source, transform: Transform, width: int) -> None:
+    def __init__(self, source: Source, transform: Transform, width: int | None) -> None:
         self.source, self.transform = source, transform
+        width = source.shape[1] if width is None else width
         self.shape = (source.shape[0], width)
         self.entries = source.entries * width // max(source.shape[1], 1)
         self.outputs, self.in_memory = source.outputs, source.in_memory
@@ -186,8 +224,21 @@ class MappedSource(Source):
     def blocks(self) -> Iterator[Rows]:
         return map(self.transform, self.source.blocks())
 
+    def shuffled(self, random: np.random.Generator, height: int) -> Iterator[Rows]:
+        return map(self.transform, self.source.shuffled(random, height))
+
     def thinned(self, step: int) -> Source:
-        return MappedSource(self.source.thinned(step), self.transform, self.shape[1])
+        return type(self)(self.source.thinned(step), self.transform, self.shape[1])
 
     def close(self) -> None:
         self.source.close()
+
+
+class _Redesigned(MappedSource):
+    """A transform of X alone, which work on the other parts of the rows can go around."""
+
+    def updated(self, transform: Transform) -> Source:
+        return _Redesigned(self.source.updated(transform), self.transform, self.shape[1])
+
+    def without_X(self) -> Source:
+        return self.source.without_X()

@@ -1,0 +1,204 @@
+"""A data set made ready for the solvers: checked, surveyed, centred and planned for."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gradfit.data.dataset import Dataset
+from gradfit.data.sources import Source
+from gradfit.errors import InputError
+from gradfit.linear.factors import NullSpace
+from gradfit.linear.losses import Huber, Loss, Softmax, Squared
+from gradfit.linear.objective import Objective
+from gradfit.linear.planner import Plan, Shape, plan
+from gradfit.linear.survey import LARGEST, Moments, moments, unusable_value
+from gradfit.linear.targets import Baseline, baseline
+from gradfit.namespace import Floats
+from gradfit.optimize.problem import Point
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """l1·|w|₁ + l2/2·|w|²."""
+
+    l1: float = 0.0
+    l2: float = 0.0
+
+    def __bool__(self) -> bool:
+        return bool(self.l1 or self.l2)
+
+
+@dataclass(frozen=True)
+class Design:
+    """The solvers' θ has the intercept of the centred columns; `as_given` undoes that."""
+
+    dataset: Dataset
+    given: Source
+    """The rows with X as it was given."""
+    J: Objective
+    """The unpenalised objective on the centred columns."""
+    columns: Moments
+    baseline: Baseline
+    shape: Shape
+    standardize: bool
+
+    @cached_property
+    def outputs(self) -> int:
+        return len(self.baseline.mean)
+
+    @property
+    def mass(self) -> float:
+        """What the objective's weights add up to: 1 for the mean cost."""
+        return self.J.factor * self.baseline.total
+
+    @cached_property
+    def magnitude(self) -> Floats:
+        """The root mean square of each column as given, the intercept's included."""
+        return self._with_intercept(1.0, self.columns.rms, instead_of_zero=1.0)
+
+    @cached_property
+    def scale(self) -> Floats:
+        """What standardising divides each column by."""
+        spread = self.columns.sd if self.J.intercept else self.columns.rms
+        return self._with_intercept(1.0, spread, instead_of_zero=1.0)
+
+    @cached_property
+    def penalised(self) -> Floats:
+        """A column that turns θ into the w that the penalty sees: zero for the intercept."""
+        weight = self.scale.copy() if self.standardize else np.ones(self.J.size)
+        weight[: self.J.intercept] = 0
+        return weight[:, None]
+
+    def _with_intercept(self, first: float, rest: Floats, instead_of_zero: float) -> Floats:
+        whole = np.concatenate([[first] * self.J.intercept, rest])
+        whole[whole == 0] = instead_of_zero
+        return whole
+
+    @cached_property
+    def unit(self) -> Floats:
+        """For each output, what distances in the predictor are relative to."""
+        loss, sd = self.J.loss, self.baseline.sd
+        if loss.linked:
+            return np.ones(self.outputs)
+        spread = (
+            sd
+            if sd.all()
+            else np.where(sd > 0, sd, abs(self.baseline.mean) + (self.baseline.mean == 0))
+        )
+        return np.minimum(spread, loss.reach)
+
+    @property
+    def origin(self) -> Floats:
+        """The model that ignores X."""
+        theta = np.zeros((self.J.size, self.outputs))
+        theta[: self.J.intercept] = self.baseline.intercept
+        return theta
+
+    def objective(self, penalty: Penalty) -> Objective:
+        return replace(self.J, l2=penalty.l2 * self.penalised**2) if penalty.l2 else self.J
+
+    def l1(self, penalty: Penalty) -> Floats:
+        """The strength for each entry of θ."""
+        return penalty.l1 * self.penalised * np.ones(self.outputs)
+
+    def charge(self, penalty: Penalty, theta: Floats) -> float:
+        """The penalty's part of the cost."""
+        if not penalty:
+            return 0.0
+        w = self.penalised * theta
+        return float(penalty.l1 * abs(w).sum() + penalty.l2 / 2 * np.vdot(w, w))
+
+    def plan(self, penalty: Penalty) -> Plan:
+        return plan(self.shape._replace(ridge=penalty.l2 > 0))
+
+    def with_loss(self, loss: Squared | Huber) -> "Design":
+        J = replace(self.J, loss=loss)
+        return replace(self, J=J, shape=self.shape._replace(quadratic=J.quadratic))
+
+    def as_given(self, theta: Floats) -> Floats:
+        """θ, or a stack of them, with the intercept of the columns as they were given."""
+        if not self.J.intercept:
+            return theta
+        theta = theta.copy()
+        theta[..., 0, :] -= self.columns.mean @ theta[..., 1:, :]
+        return theta
+
+    def centred(self, theta: Floats) -> Floats:
+        """The inverse of `as_given`."""
+        return 2 * theta - self.as_given(theta)
+
+    def point_as_given(self, point: Point) -> Point:
+        gradient = point.gradient
+        if self.J.intercept:
+            gradient = gradient.copy()
+            gradient[1:] += self.columns.mean[:, None] * gradient[0]
+        return Point(self.as_given(point.theta), point.cost, gradient)
+
+    def unidentified(self, null: NullSpace) -> list[int]:
+        """The rows of θ, as given, that can change while no prediction does."""
+        if not null.axes.size:
+            return []
+        axes = null.axes * self.scale[:, None]
+        axes[abs(axes) < 1e-7] = 0  # mere rounding, which a large mean would magnify
+        axes = self.as_given(axes / self.scale[:, None]) * self.scale[:, None]
+        return list(np.flatnonzero(np.linalg.norm(axes, axis=1) > 1e-5))
+
+    def evaluate(self, J: Objective, theta: Floats) -> Point:
+        """The first full pass, which also proves every value finite."""
+        point = J.at(theta)
+        if not (np.isfinite(point.cost) and np.isfinite(point.gradient).all()):
+            raise unusable_value(self.dataset)
+        return point
+
+
+def survey(
+    dataset: Dataset,
+    source: Source,
+    loss: Loss,
+    *,
+    intercept: bool,
+    standardize: bool,
+    summed: bool,
+) -> Design:
+    """Look at as few rows as will do. `source` is the data set's, with its target encoded."""
+    if source.shape[1] + intercept == 0:
+        raise InputError("There are no features and no intercept, so there is nothing to fit.")
+    base = baseline(source, loss)
+    if base.total == 0:
+        raise InputError("Every weight is zero. Give some rows a positive weight.")
+    if not np.isfinite(base.sd + base.intercept).all():
+        raise unusable_value(dataset)
+    shape = Shape(
+        *source.shape,
+        source.entries,
+        source.in_memory,
+        quadratic=isinstance(loss, Squared),
+        classes=loss.classes if isinstance(loss, Softmax) else 1,
+        levels=max(map(len, dataset.categories), default=0),
+    )
+    step = 1 if standardize or shape.small else plan(shape).rungs[0].step
+    columns = moments(source.thinned(step)) if step > 1 else None
+    if columns is None or not (columns.sd > 0).all():
+        columns = moments(source)
+    _require_usable(dataset, columns, base)
+    centre, shift, shifted = columns.mean if intercept else None, columns.shift, source
+    if intercept and shift is not None:
+        # Folding a large offset into the intercept would cancel the digits that matter.
+        centre, shifted = columns.mean - shift, source.with_X(lambda X: X.shifted(shift))
+    J = Objective(shifted, loss, intercept, 1.0 if summed else 1 / base.total, centre)
+    return Design(dataset, source, J, columns, base, shape, standardize)
+
+
+def _require_usable(dataset: Dataset, columns: Moments, base: Baseline) -> None:
+    sizes = np.hypot(
+        np.concatenate([columns.mean, base.mean]), np.concatenate([columns.sd, base.sd])
+    )
+    if not sizes.max() < LARGEST:
+        raise unusable_value(dataset)
+    if sizes.min() < 1 / LARGEST and len(
+        tiny := np.flatnonzero((sizes > 0) & (sizes < 1 / LARGEST))
+    ):
+        names = dataset.schema.names
+        what = f"Column {names[tiny[0]]}" if tiny[0] < len(names) else "The target"
+        raise InputError(f"{what} is below {1 / LARGEST:g} throughout. Give it in larger units.")

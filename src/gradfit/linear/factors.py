@@ -1,0 +1,144 @@
+"""Factors of a Gram matrix, and what they show of the design's rank."""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.data.sources import Rows
+from gradfit.linear.objective import Objective
+from gradfit.namespace import Array, Floats, beside, namespace, to_host
+from gradfit.optimize.problem import norm
+
+DEPENDENT = 1e-13
+"""A combination of columns this small, beside the columns themselves, is only rounding."""
+
+
+class TooRough(Exception):
+    """The rows or the precision at hand cannot resolve the curvature."""
+
+
+def equilibrated(matrix: Floats) -> tuple[Floats, Floats]:
+    """The matrix scaled to a unit diagonal, so that units decide nothing, and that scale."""
+    scale = np.sqrt(matrix.diagonal())
+    scale[~(scale > 0)] = 1
+    return matrix / scale / scale[:, None], scale
+
+
+def inverse_root(matrix: Floats, limit: float) -> Floats:
+    """W with WWᵀ = matrix⁻¹, unless the scaled matrix has an eigenvalue below 1/`limit`."""
+    unit, scale = equilibrated(matrix)
+    try:
+        root = _inverse_of_lower(np.linalg.cholesky(unit)).T
+    except np.linalg.LinAlgError:
+        raise TooRough from None
+    if not (np.vdot(root, root) <= limit or _largest_eigenvalue(root) <= limit):
+        raise TooRough
+    root /= scale[:, None]
+    return root
+
+
+def _inverse_of_lower(L: Floats) -> Floats:
+    """By halves. NumPy has no triangular solver, and importing SciPy's would double start-up."""
+    if len(L) <= 64:
+        return np.asarray(np.linalg.inv(L), dtype=np.float64)
+    k, inverse = len(L) // 2, np.zeros_like(L)
+    inverse[:k, :k], inverse[k:, k:] = _inverse_of_lower(L[:k, :k]), _inverse_of_lower(L[k:, k:])
+    inverse[k:, :k] = -(inverse[k:, k:] @ L[k:, :k]) @ inverse[:k, :k]
+    return inverse
+
+
+def _largest_eigenvalue(root: Floats) -> float:
+    """Of WWᵀ, by power iteration from W's longest column."""
+    v = root[:, np.argmax(np.einsum("ij,ij->j", root, root))]
+    for _ in range(5):
+        v = root @ (v / norm(v) @ root)
+    return norm(v)
+
+
+class NullSpace(NamedTuple):
+    """The changes of θ that change no prediction. `axes` is orthonormal once times `scale`."""
+
+    axes: Floats
+    scale: Floats
+
+    @classmethod
+    def spanned_by(cls, vectors: Floats, scale: Floats) -> "NullSpace":
+        return cls(np.linalg.qr(vectors * scale[:, None])[0] / scale[:, None], scale)
+
+    @classmethod
+    def none(cls, size: int) -> "NullSpace":
+        return cls(np.empty((size, 0)), np.empty(size))
+
+    @property
+    def rank(self) -> int:
+        return self.axes.shape[0] - self.axes.shape[1]
+
+    def remove_from(self, vectors: Floats) -> Floats:
+        """The same predictions from the smallest standardised coefficients."""
+        if not self.axes.size:
+            return vectors
+        return vectors - self.axes @ ((self.axes.T * self.scale**2) @ vectors)
+
+
+def suspects(gram: Floats, limit: float) -> Floats:
+    """The directions along which the scaled Gram matrix is smaller than 1/`limit`."""
+    unit, scale = equilibrated(gram)
+    values, vectors = np.linalg.eigh(unit)
+    return np.asarray(vectors[:, values < 2 / limit] / scale[:, None])
+
+
+def confirm_null(J: Objective, vectors: Floats, magnitude: Floats, total: float) -> None:
+    """Check on every row that Z·vectors is rounding beside columns of this `magnitude`."""
+    squares = J.mean_squares(vectors, total)
+    if np.any(squares > DEPENDENT**2 * ((vectors * magnitude[:, None]) ** 2).sum(axis=0)):
+        raise TooRough
+
+
+def triangle(J: Objective, with_target: bool = False) -> Floats:
+    """R of a blockwise QR, with RᵀR = `J.hessian(None)`; `with_target` appends y as columns."""
+    intercept, centre, factor = J.intercept, J.centre, J.factor
+
+    def kernel(rows: Rows) -> Floats:
+        X, xp = rows.X.dense(), namespace(rows.y)
+        ones = xp.ones_like(rows.y[:, :1])
+        h = factor * (ones if rows.weights is None else rows.weights)
+        parts = [ones] * intercept + [X if centre is None else X - beside(X, centre)]
+        if with_target:
+            parts.append(rows.y if rows.offset is None else rows.y - rows.offset)
+        return _upper(xp.concat(parts, axis=1) * xp.sqrt(h))
+
+    def in_slices(rows: Rows) -> Floats:
+        height = (
+            2**24 if rows.on_device else max(2**18 // max(rows.X.shape[1], 1), 3 * rows.X.shape[1])
+        )
+        slices = (rows.take(slice(i, i + height)) for i in range(0, rows.X.shape[0], height))
+        return reduce(_stacked, map(kernel, slices))
+
+    R = J.counted().reduce(in_slices, _stacked, tall=True)
+    return np.pad(R, ((0, R.shape[1] - len(R)), (0, 0)))
+
+
+def _upper(A: Array) -> Floats:
+    R = np.linalg.qr(A, mode="r") if isinstance(A, np.ndarray) else namespace(A).linalg.qr(A)[1]
+    return np.asarray(to_host(R))
+
+
+def _stacked(a: Floats, b: Floats) -> Floats:
+    return _upper(np.concatenate([a, b]))
+
+
+def null_space_of(R: Floats, magnitude: Floats, scale: Floats) -> NullSpace:
+    """From a QR factor: the combinations that are rounding beside columns of this `magnitude`."""
+    _, values, rows = np.linalg.svd(R / magnitude)
+    return NullSpace.spanned_by((rows[values <= DEPENDENT] / magnitude).T, scale)
+
+
+def whitening(R: Floats, null: NullSpace) -> Floats:
+    """W with WᵀRᵀRW = I, whose columns span all but the null space."""
+    _, scale = equilibrated(R.T @ R)
+    kept = np.diag(1 / scale)
+    if null.axes.size:
+        complete = np.linalg.qr(null.axes * null.scale[:, None], mode="complete")[0]
+        kept = complete[:, null.axes.shape[1] :] / null.scale[:, None]
+    return kept @ _inverse_of_lower(_upper(R @ kept).T).T

@@ -1,0 +1,147 @@
+"""Builds the cheapest preconditioner of a plan that is good enough, and learns the rank."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gradfit.data.memory import require
+from gradfit.linear.arrow import arrow
+from gradfit.linear.design import Design
+from gradfit.linear.factors import (
+    NullSpace,
+    TooRough,
+    confirm_null,
+    equilibrated,
+    inverse_root,
+    null_space_of,
+    suspects,
+    triangle,
+    whitening,
+)
+from gradfit.linear.objective import Objective
+from gradfit.linear.planner import Rung
+from gradfit.linear.preconditioners import Factor, Preconditioner, diagonal
+from gradfit.linear.survey import unusable_value
+from gradfit.namespace import Floats
+
+SINGLE_LIMIT = 1e4
+"""The largest inverse eigenvalue of a scaled Gram matrix that float32 resolves."""
+RANK_LIMIT = 1e9
+"""Likewise for telling the rank in float64."""
+DOUBLE_LIMIT = 1e13
+"""Likewise for only preconditioning in float64."""
+
+
+class Ladder:
+    def __init__(
+        self, design: Design, J: Objective, rungs: Sequence[Rung], rank_limit: float = RANK_LIMIT
+    ) -> None:
+        self.design, self.J, self.rank_limit = design, J, rank_limit
+        self.rung, *self._above = rungs
+        self.null: NullSpace | None = None
+        """Known from the first factor on."""
+        self._basis: Floats | None = None
+
+    def climb(self) -> bool:
+        """Move to the next rung, if there is one."""
+        if not self._above:
+            return False
+        self.rung, *self._above = self._above
+        return True
+
+    def at(self, theta: Floats) -> Preconditioner:
+        while True:
+            try:
+                return self._build(theta)
+            except TooRough:
+                if not self.climb():
+                    raise
+
+    def _build(self, theta: Floats) -> Preconditioner:
+        if self.rung.kind == "diagonal":
+            return diagonal(self.J, theta)
+        if self.rung.kind == "arrow":
+            M = arrow(self.design, self.J, theta)
+            self.null = M.null if self.J.l2 is None else None
+            return M
+        unknowns = self.J.size * self.design.shape.classes
+        require(48 * unknowns**2, f"A factor for {unknowns:,} coefficients")
+        return self._by_qr(theta) if self.rung.kind == "qr" else self._by_gram(theta)
+
+    def _by_gram(self, theta: Floats) -> Factor:
+        single, step, K = self.rung.kind == "single", self.rung.step, self.design.shape.classes
+        if single and not 1e-12 < self.design.scale.min() <= self.design.scale.max() < 1e12:
+            raise TooRough
+        H, mass = self.J.thinned(step).hessian(theta, single)
+        if not np.isfinite(H).all() or not mass > 0:
+            raise TooRough
+        if self.null is None:
+            self.null, root = self._identify(H[::K, ::K], single)
+            if root is not None and self.J.l2 is None and K == 1:
+                return Factor(root, mass, step)
+        null = self.null if self.J.l2 is None else NullSpace.none(self.J.size)
+        if null.axes.size:
+            pull = null.axes * null.scale[:, None] ** 2
+            H = H + _for_each_class(mass * pull @ pull.T, K)
+        if self.J.l2 is not None:
+            H = H + np.diag(np.repeat(self.J.l2, K))
+        root = inverse_root(fix_gauge(H, K), SINGLE_LIMIT if single else DOUBLE_LIMIT)
+        return Factor(
+            null.remove_from(root.reshape(self.J.size, -1)).reshape(root.shape), mass, step
+        )
+
+    def _identify(self, gram: Floats, single: bool) -> tuple[NullSpace, Floats | None]:
+        """The null space, and with full rank the factor that proves it."""
+        try:
+            return NullSpace.none(len(gram)), inverse_root(
+                gram, SINGLE_LIMIT if single else self.rank_limit
+            )
+        except TooRough:
+            if single:
+                raise
+        vectors = suspects(gram, self.rank_limit)
+        confirm_null(self.J, vectors, self.design.magnitude, self.design.baseline.total)
+        return NullSpace.spanned_by(vectors, self.design.scale), None
+
+    def _by_qr(self, theta: Floats) -> Factor:
+        """Whiten the design by QR. In that basis a Gram matrix loses nothing to its condition."""
+        J, design, K = self.J, self.design, self.design.shape.classes
+        if self._basis is None:
+            R = triangle(J)
+            if not np.isfinite(R).all():
+                raise unusable_value(design.dataset)
+            self.null = null_space_of(R / design.mass**0.5, design.magnitude, design.scale)
+            if J.l2 is None:
+                self._basis = whitening(R, self.null)
+            else:
+                R = np.vstack([R, np.diag(np.sqrt(J.l2[:, 0]))])
+                self._basis = whitening(R, NullSpace.none(J.size))
+        basis = self._basis
+        if J.quadratic or not basis.size:
+            return Factor(basis, design.mass)
+        H, mass = J.in_basis(basis, theta).hessian(np.zeros((basis.shape[1], K)))
+        if J.l2 is not None:
+            H = H + _for_each_class(basis.T @ (J.l2 * basis), K)
+        H, resolved = fix_gauge(H, K), True
+        try:
+            root = inverse_root(H, 10 * DOUBLE_LIMIT)
+        except TooRough:
+            unit, scale = equilibrated(H)
+            root = inverse_root(unit + 1e-13 * np.eye(len(H)), np.inf) / scale[:, None]
+            resolved = False
+        root = (basis @ root.reshape(basis.shape[1], -1)).reshape(-1, len(root))
+        return Factor(root, mass or 1e-300, resolved=resolved)
+
+
+def _for_each_class(matrix: Floats, K: int) -> Floats:
+    return matrix if K == 1 else np.kron(matrix, np.eye(K)).astype(np.float64, copy=False)
+
+
+def fix_gauge(H: Floats, K: int, rows: int | None = None) -> Floats:
+    """Softmax ignores a shift of all classes. Give it curvature, in the first `rows` rows of θ."""
+    if K == 1:
+        return H
+    stiffness = H.diagonal().reshape(-1, K).mean(axis=1)
+    if rows is not None:
+        stiffness[rows:] = 0
+    return np.asarray(H + np.kron(np.diag(stiffness), np.full((K, K), 1 / K)), dtype=np.float64)

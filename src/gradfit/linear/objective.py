@@ -1,0 +1,185 @@
+"""The smooth part of a linear model's cost, computed one pass over the rows at a time."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.data.blocks import Block, DenseBlock, Indices
+from gradfit.data.sources import Rows, Source
+from gradfit.linear.losses import Loss, Squared
+from gradfit.namespace import Array, Floats, beside, namespace
+from gradfit.optimize.problem import Point
+
+
+@dataclass
+class Meter:
+    """Counts the rows that a fit has read."""
+
+    rows: int = 0
+
+
+class Hessian(NamedTuple):
+    """Of the losses alone. Under softmax it has a row for every entry of θ, in C order."""
+
+    matrix: Floats
+    mass: float
+    """The total weight of curvature, which turns dᵀHd into a mean square of the predictor."""
+
+
+def affine(X: Block, w: Floats, b: Floats | None) -> Array:
+    product = X.times(w)
+    return product if b is None else product + beside(product, b)
+
+
+def predictor(X: Block, offset: Array | None, w: Floats, b: Floats | None) -> Array:
+    """η = Xw + b + offset."""
+    return affine(X, w, b) if offset is None else affine(X, w, b) + offset
+
+
+def weighted(h: Array | None, rows: Rows) -> Array | None:
+    if rows.weights is None:
+        return h
+    return rows.weights[:, 0] if h is None else h * rows.weights[:, 0]
+
+
+@dataclass(frozen=True)
+class Objective:
+    """J(θ) = factor · Σ weight·loss(η, y) + ½ Σ l2·θ², where η = Zθ + offset.
+
+    Z is X less its `centre`, after a column of ones if there is an intercept. So θ holds the
+    intercept and then the coefficients, with one column for each output.
+    """
+
+    source: Source
+    loss: Loss
+    intercept: bool
+    factor: float
+    centre: Floats | None = None
+    l2: Floats | None = None
+    meter: Meter = field(default_factory=Meter)
+
+    @property
+    def quadratic(self) -> bool:
+        return isinstance(self.loss, Squared)
+
+    @property
+    def size(self) -> int:
+        """The rows of θ."""
+        return self.source.shape[1] + self.intercept
+
+    def unpack(self, theta: Floats) -> tuple[Floats, Floats | None]:
+        """The w and b for which Zθ = Xw + b."""
+        if not self.intercept:
+            return theta, None
+        w = theta[1:]
+        return w, theta[0] if self.centre is None else theta[0] - self.centre.dot(w)
+
+    def at(self, theta: Floats) -> Point:
+        """J(θ) and ∇J(θ) = factor · Zᵀ slope + l2·θ, with both products on a block in cache."""
+        (w, b), loss = self.unpack(theta), self.loss
+
+        def kernel(rows: Rows) -> tuple[Array, Array, Array]:
+            X = rows.X.loaded()
+            cost, slope = loss.cost_and_slope(predictor(X, rows.offset, w, b), rows.y, rows.weights)
+            return cost, X.transposed_times(slope), 0.0 if b is None else _column_sums(slope)
+
+        cost, gradient, slopes = self.counted().reduce(kernel)
+        cost, gradient = float(cost) * self.factor, self._pack(gradient, slopes) * self.factor
+        if self.l2 is None:
+            return Point(theta, cost, gradient)
+        pull = self.l2 * theta
+        return Point(theta, cost + float(np.vdot(pull, theta)) / 2, gradient + pull)
+
+    def _pack(self, products: Floats, sums: Floats) -> Floats:
+        """Zᵀr, from Xᵀr and Σr."""
+        if not self.intercept:
+            return products
+        if self.centre is not None:
+            products = products - self.centre[:, None] * sums
+        return np.concatenate([sums[None], products])
+
+    def hessian(self, theta: Floats | None, single: bool = False) -> Hessian:
+        """factor · Zᵀdiag(weight·h)Z, with h the loss's curvature at θ, or 1 if there is no θ."""
+        loss = self.loss
+        w, b = (None, None) if theta is None or self.quadratic else self.unpack(theta)
+        centre = np.zeros(self.source.shape[1]) if self.centre is None else self.centre
+
+        def kernel(rows: Rows) -> tuple[tuple[Array, ...], ...]:
+            X = rows.X if w is None else rows.X.loaded()
+            curvatures = (
+                [None] if w is None else loss.curvatures(predictor(X, rows.offset, w, b), rows.y)
+            )
+            return tuple(
+                (*X.gram(h, centre, single), X.shape[0] if h is None else namespace(h).sum(h))
+                for h in (weighted(h, rows) for h in curvatures)
+            )
+
+        grams = self.counted().reduce(kernel, tall=True)
+        matrices = [self._bordered(*parts) for parts in grams]
+        mass = self.factor * float(sum(total for *_, total in grams))
+        return Hessian(matrices[0] if w is None else loss.hessian(matrices), mass)
+
+    def _bordered(self, gram: Floats, sums: Floats, total: float) -> Floats:
+        if not self.intercept:
+            return gram * self.factor
+        whole = np.empty((self.size, self.size))
+        whole[0, 0], whole[0, 1:], whole[1:, 0], whole[1:, 1:] = total, sums, sums, gram
+        whole *= self.factor
+        return whole
+
+    def mean_squares(self, directions: Floats, total: float) -> Floats:
+        """The mean square of Z·d for each column d, where the weights add up to `total`."""
+        w, b = self.unpack(directions)
+
+        def kernel(rows: Rows) -> Array:
+            return DenseBlock(affine(rows.X.loaded(), w, b)).moments(weighted(None, rows))[1]
+
+        return np.asarray(self.counted().reduce(kernel) / total)
+
+    def counted(self) -> Source:
+        """The source, for one pass."""
+        self.meter.rows += self.source.shape[0]
+        return self.source
+
+    def on(self, source: Source) -> "Objective":
+        return Objective(
+            source, self.loss, self.intercept, self.factor, self.centre, self.l2, self.meter
+        )
+
+    def thinned(self, step: int) -> "Objective":
+        """The estimate of this objective from every `step`-th row."""
+        if step == 1:
+            return self
+        return replace(self, source=self.source.thinned(step), factor=self.factor * step)
+
+    def restricted(self, columns: Indices) -> "Objective":
+        """The objective in only these columns of X, and the intercept."""
+        if len(columns) == self.source.shape[1]:
+            return self
+        return replace(
+            self,
+            source=self.source.with_X(lambda X: X.columns(columns), len(columns)),
+            centre=None if self.centre is None else self.centre[columns],
+            l2=None if self.l2 is None else self.l2[self.positions(columns)],
+        )
+
+    def positions(self, columns: Indices) -> Indices:
+        """The rows of θ for the intercept and these columns of X."""
+        return np.concatenate([[0], columns + 1]) if self.intercept else columns
+
+    def in_basis(self, basis: Floats, theta: Floats) -> "Objective":
+        """The unpenalised φ ↦ J(θ + basis·φ), whose design is Z·basis."""
+        (w, b), (axes, origins) = self.unpack(theta), self.unpack(basis)
+
+        def transform(rows: Rows) -> Rows:
+            X = rows.X.loaded()
+            moved = DenseBlock(affine(X, axes, origins))
+            return rows._replace(X=moved, offset=predictor(X, rows.offset, w, b))
+
+        source = self.source.mapped(transform, basis.shape[1])
+        return Objective(source, self.loss, False, self.factor, meter=self.meter)
+
+
+def _column_sums(r: Array) -> Array:
+    return np.add.reduce(r) if isinstance(r, np.ndarray) else namespace(r).sum(r, axis=0)

@@ -1,0 +1,180 @@
+"""The methods that users choose among, each with its settings."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from math import inf
+from numbers import Integral, Real
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from gradfit.errors import InputError, require_choice
+from gradfit.namespace import Floats
+from gradfit.optimize import descent, rates
+from gradfit.optimize.lbfgs import lbfgs
+from gradfit.optimize.problem import Point, Problem, Remembered
+
+Schedule = Literal["fixed", "decay", "adaptive", "search"]
+SCHEDULES = ("fixed", "decay", "adaptive", "search")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    """What all methods share: where they start, and the seed of anything random."""
+
+    name: ClassVar[str]
+    start: Literal["zeros", "random"] | Sequence[float] | Floats = "zeros"
+    """For a linear model, the intercept first and then the coefficients."""
+    seed: int = 0
+
+    def starting_point(self, shape: tuple[int, ...]) -> Floats:
+        if isinstance(self.start, str):
+            require_choice("start", self.start, ("zeros", "random"))
+            random = np.random.default_rng(self.seed)
+            return np.zeros(shape) if self.start == "zeros" else random.normal(size=shape)
+        start = np.array(self.start, dtype=np.float64)
+        if start.size != np.prod(shape) or not np.isfinite(start).all():
+            raise InputError(
+                f"start has {start.size} values, but it needs {np.prod(shape)} finite ones: "
+                "the intercept, if there is one, and then each coefficient."
+            )
+        return start.reshape(shape)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LBFGS(Method):
+    """L-BFGS with no preconditioner, remembering `memory` steps."""
+
+    name = "lbfgs"
+    memory: int = 20
+
+    def points(self, J: Problem, theta: Floats) -> Iterator[Point]:
+        yield (here := J.at(theta))
+        yield from lbfgs(J, here, memory=self.memory)
+
+
+@dataclass(frozen=True)
+class Descent(Method, ABC):
+    """A method that steps by a rate. With no `rate`, a safe one comes from the curvature.
+
+    `schedule` is `fixed` by default, and `decay` with a `batch_size`, whose noise it calms.
+    """
+
+    rate: float | None = None
+    schedule: Schedule | None = None
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.rate is not None and not (isinstance(self.rate, Real) and 0 < self.rate < inf):
+            raise InputError(f"rate is {self.rate!r}, but it must be a positive number.")
+        size = self.batch_size
+        if size is not None and not (isinstance(size, Integral) and size >= 1):
+            raise InputError(f"batch_size is {size!r}, but it must be a whole number of rows.")
+        if self.schedule is not None:
+            require_choice("schedule", self.schedule, SCHEDULES)
+        if self.schedule == "search" and (self.name != "gd" or size is not None):
+            raise InputError(
+                "The schedule 'search' looks along the full gradient, so it needs the method "
+                "'gd' and no batch size."
+            )
+
+    def points(self, J: Problem, theta: Floats, rate: float, schedule: Schedule) -> Iterator[Point]:
+        if schedule == "search":
+            J = Remembered(J)
+            return self._points(J, theta, rates.search(rate, J))
+        rule: Callable[[float], rates.StepRule] = getattr(rates, schedule)
+        return self._points(J, theta, rule(rate))
+
+    @abstractmethod
+    def _points(self, J: Problem, theta: Floats, rate: rates.StepRule) -> Iterator[Point]: ...
+
+    def safe_rate(self, curvature: float, gradient: Floats, noise: float = 0.0) -> float:
+        """A rate for this largest `curvature` and first `gradient`; batches add `noise` to both."""
+        return 1 / (curvature + noise)
+
+    @abstractmethod
+    def stable_rate(self, curvature: float) -> float | None:
+        """The fixed rate beyond which the method leaves an optimum of this largest curvature."""
+
+
+@dataclass(frozen=True)
+class GD(Descent):
+    """Plain gradient descent."""
+
+    name = "gd"
+
+    def _points(self, J: Problem, theta: Floats, rate: rates.StepRule) -> Iterator[Point]:
+        return descent.gradient_descent(J, theta, rate)
+
+    def stable_rate(self, curvature: float) -> float:
+        return 2 / curvature
+
+
+@dataclass(frozen=True)
+class Momentum(Descent):
+    """Descent that keeps the share `beta` of its velocity from step to step."""
+
+    name = "momentum"
+    beta: float = 0.9
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_share("beta", self.beta)
+
+    def _points(self, J: Problem, theta: Floats, rate: rates.StepRule) -> Iterator[Point]:
+        return descent.momentum(J, theta, rate, self.beta)
+
+    def safe_rate(self, curvature: float, gradient: Floats, noise: float = 0.0) -> float:
+        return 1 / (curvature + noise / (1 - self.beta))
+
+    def stable_rate(self, curvature: float) -> float:
+        return 2 * (1 + self.beta) / curvature
+
+
+@dataclass(frozen=True)
+class Nesterov(Momentum):
+    """Momentum that takes the gradient where the velocity is about to carry it."""
+
+    name = "nesterov"
+
+    def _points(self, J: Problem, theta: Floats, rate: rates.StepRule) -> Iterator[Point]:
+        return descent.nesterov(J, theta, rate, self.beta)
+
+    def stable_rate(self, curvature: float) -> float:
+        return 2 * (1 + self.beta) / ((1 + 2 * self.beta) * curvature)
+
+
+@dataclass(frozen=True)
+class Adam(Descent):
+    """Momentum in which each component's step is divided by the size of its recent gradients."""
+
+    name = "adam"
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_share("beta1", self.beta1)
+        _require_share("beta2", self.beta2)
+
+    def _points(self, J: Problem, theta: Floats, rate: rates.StepRule) -> Iterator[Point]:
+        return descent.adam(J, theta, rate, self.beta1, self.beta2, self.epsilon)
+
+    def safe_rate(self, curvature: float, gradient: Floats, noise: float = 0.0) -> float:
+        # Adam's rate is a length: here a part of the longest component of a safe plain step.
+        return 0.25 * float(abs(gradient).max()) / (curvature + noise / (1 - self.beta1)) or 1e-3
+
+    def stable_rate(self, curvature: float) -> None:
+        return None
+
+
+def _require_share(name: str, value: float) -> None:
+    if not (isinstance(value, Real) and 0 <= value < 1):
+        raise InputError(f"{name} is {value!r}, but it must be at least 0 and below 1.")
+
+
+METHODS: dict[str, Callable[..., LBFGS | Descent]] = {
+    kind.name: kind for kind in (GD, Momentum, Nesterov, Adam, LBFGS)
+}

@@ -1,0 +1,60 @@
+"""When a run ends, and the words for how it ended."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from math import inf
+from numbers import Integral, Real
+from typing import Literal
+
+from gradfit.errors import InputError, require_choice
+from gradfit.optimize.problem import Point, norm
+
+TOLERANCE = 1e-6
+RULES = ("optimal", "step", "cost", "gradient")
+
+
+class Status(StrEnum):
+    CONVERGED = "converged"
+    STOPPED = "stopped"
+    INCOMPLETE = "incomplete"
+    UNBOUNDED = "unbounded"
+    DIVERGED = "diverged"
+
+
+@dataclass(frozen=True)
+class Stop:
+    """End once the `rule`'s measure is at most `tol`, or after `max_iter` updates.
+
+    The measures are the distance to the optimum (`optimal`), the length of the last step
+    (`step`), the last change of cost (`cost`) and the length of the gradient (`gradient`).
+    """
+
+    rule: Literal["optimal", "step", "cost", "gradient"] = "optimal"
+    tol: float | None = None
+    max_iter: int | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("stop", self.rule, RULES)
+        if self.tol is not None and not (isinstance(self.tol, Real) and 0 <= self.tol < inf):
+            raise InputError(f"tol is {self.tol!r}, but it must be a number, zero or more.")
+        limit = self.max_iter
+        if limit is not None and not (isinstance(limit, Integral) and limit >= 0):
+            raise InputError(f"max_iter is {limit!r}, but it must be a whole number, zero or more.")
+
+    @property
+    def threshold(self) -> float:
+        return TOLERANCE if self.tol is None else self.tol
+
+    @property
+    def goal(self) -> float:
+        """The distance within which a run counts as converged. A loose `tol` does not widen it."""
+        return min(self.threshold, TOLERANCE) if self.rule == "optimal" else TOLERANCE
+
+    def measure(self, last: Point | None, here: Point, distance: float) -> float:
+        if self.rule == "optimal":
+            return distance
+        if self.rule == "gradient":
+            return norm(here.gradient)
+        if last is None:
+            return inf
+        return norm(here.theta - last.theta) if self.rule == "step" else abs(here.cost - last.cost)

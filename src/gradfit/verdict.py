@@ -1,0 +1,107 @@
+"""A run's outcome in words."""
+
+from collections.abc import Sequence
+from math import inf
+
+import numpy as np
+
+from gradfit.linear.auto import Solution
+from gradfit.linear.design import Design
+from gradfit.linear.preconditioners import ESTIMATE
+from gradfit.optimize.problem import norm
+from gradfit.optimize.stopping import Status, Stop
+
+INTERCEPT = "(intercept)"
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    shown = ", ".join(names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}" if n == 1 else f"{n:,} {noun}s"
+
+
+def names_of(design: Design, rows: Sequence[int]) -> list[str]:
+    """The names of these rows of θ."""
+    names, first = design.dataset.schema.names, int(design.J.intercept)
+    return [INTERCEPT if row < first else names[row - first] for row in rows]
+
+
+def verdict(design: Design, solution: Solution, stop: Stop) -> str:
+    outcome = solution.outcome
+    after = f"after {counted(len(outcome.history.cost) - 1, 'iteration')}"
+    match outcome.status:
+        case Status.CONVERGED if solution.evidence == ESTIMATE:
+            return f"Converged {after}, by a cautious estimate: the data is too wide for a proof."
+        case Status.CONVERGED:
+            return f"Converged {after}, confirmed by {solution.evidence}."
+        case Status.UNBOUNDED:
+            return (
+                "Unbounded: no finite optimum exists, because the cost keeps falling as the "
+                f"coefficients of {listed(_running_away(design, solution))} grow. "
+                "Predictions are usable; for finite coefficients give a penalty such as l2=1e-3."
+            )
+        case Status.DIVERGED:
+            cure = "Use a smaller rate, or leave the rate out."
+            if solution.stable_rate is not None:
+                cure = f"The largest stable rate is {solution.stable_rate:.3g}. {cure}"
+            return f"Diverged {after}: the step is too long, so the cost grows. {cure}"
+    cause = {
+        "rule": f"by the rule '{stop.rule}'",
+        "limit": "at the iteration limit",
+        "rounding": "where rounding allows no further progress",
+        "callback": "by the callback",
+        "interrupt": "by Ctrl-C",
+    }[outcome.cause]
+    said = f"{outcome.status.capitalize()} {after}, {cause}, short of the optimum{_how_far(design, solution)}."
+    return " ".join([said, *solution.advice])
+
+
+def _how_far(design: Design, solution: Solution) -> str:
+    distance, best = solution.outcome.distance, solution.best
+    if not distance < inf:
+        return ""
+    scale = "on the link's scale" if design.J.loss.linked else "of the target's spread"
+    said = f": the predictions are {'' if best else 'at most '}about {distance:.2g} {scale} from it"
+    if best is None or not (size := norm(best.theta)):
+        return said
+    gap = norm(solution.theta - best.theta) / size
+    cost = solution.outcome.point.cost
+    return f"{said}, and the coefficients {100 * gap:.2g}% (cost {cost:.8g}; the optimum's is {best.cost:.8g})".replace(
+        "1e+02%", "100%"
+    )
+
+
+def _running_away(design: Design, solution: Solution) -> list[str]:
+    assert solution.runaway is not None
+    sizes = abs(solution.runaway).max(axis=1) * design.scale
+    first, cost = int(design.J.intercept), solution.outcome.history.cost
+    if sizes[first:].max(initial=0) <= 1e-6 * sizes.max():
+        return [INTERCEPT]
+    sizes[:first] = 0
+    # If every row is separated, any small tilt of the boundary separates them too.
+    cutoff = (0.1 if cost[-1] < 1e-6 * cost[0] else 1e-3) * sizes.max()
+    return names_of(design, [row for row in np.argsort(-sizes) if sizes[row] >= cutoff])
+
+
+def rank_note(design: Design, solution: Solution, penalised: bool) -> list[str]:
+    if solution.null is None or not (rows := design.unidentified(solution.null)):
+        return []
+    cause = (
+        "There are more columns than rows"
+        if design.J.size > design.shape.rows
+        else "Some columns are constant or collinear"
+    )
+    chosen = (
+        "The penalty chooses among them"
+        if penalised
+        else "The smallest standardised ones are given"
+        if solution.best is None
+        else "These are the method's"
+    )
+    return [
+        f"{cause}, so many coefficients give the same fit. Not identified: "
+        f"{listed(names_of(design, rows))}. {chosen}."
+    ]
