@@ -43,13 +43,13 @@ def _load_path(path: str | os.PathLike[str], roles: Roles, read: Read) -> Datase
             case "libsvm":
                 from gradfit.data.readers.libsvm import load_libsvm
 
-                return load_libsvm([file.path for file in files], roles, read)
+                return load_libsvm(files, roles, read)
             case "mat":
                 from gradfit.data.readers.mat import load_mat
 
                 if len(files) > 1:
                     raise InputError(f"{path} holds several files, but MAT files are read singly.")
-                return load_mat(files[0].path, roles, read)
+                return load_mat(files[0], roles, read)
             case _:
                 from gradfit.data.table.loading import load_files
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from itertools import islice
 
@@ -16,6 +16,7 @@ from gradfit.data.readers.text import TextFile, inside_quotes, not_text
 from gradfit.data.table.body import Body
 from gradfit.data.table.chunks import Chunk, Origin, Request, Table
 from gradfit.data.table.layout import HEAD_ROWS, Record, find_layout
+from gradfit.data.table.numbers import MARKS
 from gradfit.data.table.spelling import NO_NUMBER, PLAIN_NUMBER, is_missing, marks_of
 from gradfit.progress import report
 
@@ -44,10 +45,8 @@ class _Delimited:
         records = self._first_records(head)[bool(hint) :]
         layout = self._layout = find_layout(records, file.name, expected, read.header)
 
-        first_cells = {cell for column in layout.sample[:200] for cell in column[:50]}
-        shown = {marks[0] for cell in first_cells if len(marks := marks_of(cell)) == 1}
-        decimals = tuple(shown) or ((".", ",") if self._delimiter == ";" else ())
-        marks = {read.decimal, *decimals} - {None} or {"."}
+        decimals = self._likely_decimals()
+        marks = {*decimals, *filter(None, [read.decimal])} or {"."}
         self._decimal = marks.pop() if len(marks) == 1 else None
         spellings = Counter(cell for column in layout.sample for cell in column if cell)
         self._null = next((cell for cell, _ in spellings.most_common() if is_missing(cell)), None)
@@ -68,9 +67,7 @@ class _Delimited:
 
     def _head(self) -> bytes:
         head = b""
-        blocks = self._text.blocks(HEAD_BYTES)
-        assert isinstance(blocks, Generator)
-        with closing(blocks):
+        with closing(self._text.blocks(HEAD_BYTES)) as blocks:
             for block in blocks:
                 head += block
                 if head.count(b"\n") > (HEAD_ROWS if len(head) < 4 * HEAD_BYTES else 20):
@@ -80,6 +77,12 @@ class _Delimited:
     def _first_records(self, head: bytes) -> list[Record]:
         rows = split(squeezed(head, self._delimiter), self._delimiter, 1, self._name)
         return list(islice(rows, HEAD_ROWS))
+
+    def _likely_decimals(self) -> tuple[str, ...]:
+        """The decimal marks that the first rows show. Semicolons alone leave both open."""
+        cells = {cell for column in self._layout.sample[:200] for cell in column[:50]}
+        shown = {marks[0] for cell in cells if len(marks := marks_of(cell)) == 1}
+        return tuple(shown) or (MARKS if self._delimiter == ";" else ())
 
     def _chunks(self, request: Request) -> Iterator[Chunk]:
         body = Body(self._layout, f"{self._name}, line", request.keep_empty)
@@ -167,7 +170,9 @@ class _Delimited:
                 return False
             if frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
                 return False
-        return not self._may_repeat_header(frame) and b"\n# " not in _text_start(frame, block)
+        first = frame.to_series()
+        has_comment = first.dtype == pl.String and first.str.starts_with("# ").any()
+        return not has_comment and not self._may_repeat_header(frame)
 
     def _may_repeat_header(self, frame: pl.DataFrame) -> bool:
         if not self._layout.headings:
@@ -198,10 +203,6 @@ def _occurrences(frame: pl.DataFrame, character: str) -> pl.Series:
     """How often the character stands within the cells of each row."""
     counts = pl.col(pl.String).str.count_matches(character, literal=True)
     return frame.select(pl.sum_horizontal(counts, pl.repeat(0, pl.len()))).to_series()
-
-
-def _text_start(frame: pl.DataFrame, block: bytes) -> bytes:
-    return block if frame.dtypes[0] == pl.String else b""
 
 
 def _middle(block: bytes) -> int:

@@ -16,12 +16,13 @@ from gradfit.data.table.spelling import as_text
 from gradfit.data.table.wording import counted, quoted
 from gradfit.errors import InputError
 
-_FRAME = "the frame"
+_FRAME, _INPUT = "the frame", "the input"
 
 
 def open_with_roles(frame: Any, roles: Roles) -> tuple[Table, Roles]:
     """The frame, with a column for each role that holds values, and the roles as names."""
     columns, unnamed = _columns_of(frame)
+    named: dict[str, Any] = {}
     for role, default in (("target", "y"), ("weights", "weights"), ("offset", "offset")):
         values = getattr(roles, role)
         if values is None or is_name(values):
@@ -32,33 +33,32 @@ def open_with_roles(frame: Any, roles: Roles) -> tuple[Table, Roles]:
             while name in columns:
                 name += "_"
             columns[name] = values
-        roles = replace(roles, **{role: name})
-    return replace(_table(columns, _FRAME), unnamed=unnamed), roles
+        named[role] = name
+    return replace(_table(columns, _FRAME), unnamed=unnamed), replace(roles, **named)
 
 
-def open_values(data: Any, width: int) -> Table:
-    """A frame, a dict of columns or a list of rows. A flat list is one row, unless `width` is 1."""
+def open_values(data: Any, features: Sequence[str]) -> Table:
+    """A frame, a dict of columns or a list of rows. A flat list is a row, or the only feature."""
     if is_frame(data):
-        table = _table(_columns_of(data)[0], _FRAME)
-        return table
-    if hasattr(data, "to_dict") and not all(isinstance(key, int) for key in data.to_dict()):
+        return _table(_columns_of(data)[0], _FRAME)
+    if hasattr(data, "factorize") and features and features[0] in data:
         data = data.to_dict()  # a row of a pandas frame
     if isinstance(data, Sequence) and data and all(isinstance(row, Mapping) for row in data):
         keys = dict.fromkeys(key for row in data for key in row)
         data = {key: [row.get(key) for row in data] for key in keys}
     if isinstance(data, Mapping):
-        header, _ = names.name_columns(list(data), "the input")
+        header, _ = names.name_columns(list(data), _INPUT)
         values = [[value] if is_name(value) else value for value in data.values()]
-        return _table(dict(zip(header, values, strict=True)), "the input")
+        return _table(dict(zip(header, values, strict=True)), _INPUT)
     if hasattr(data, "toarray"):
         data = data.toarray()
     rows = np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
     if rows.ndim < 2 and all(map(is_name, rows.flat)):
-        rows = rows.reshape((-1, 1) if width == 1 else (1, -1))
+        rows = rows.reshape((-1, 1) if len(features) == 1 else (1, -1))
     if rows.ndim != 2:
         raise InputError("The input must be a frame, a dict of columns, or rows of equal length.")
     columns = dict(zip(names.numbered(rows.shape[1]), rows.T, strict=True))
-    return replace(_table(columns, "the input"), has_header=False)
+    return replace(_table(columns, _INPUT), has_header=False)
 
 
 def declared_categories(dtypes: Mapping[str, Any]) -> set[str]:
@@ -137,8 +137,11 @@ def _from_pandas(column: Any) -> pl.Series:
         return pl.Series(column.to_numpy(dtype=np.float64, na_value=np.nan))
     try:
         codes, distinct = column.factorize()
-    except (TypeError, NotImplementedError):  # lists and their like cannot be hashed
-        return pl.Series([[0]] * len(column))
+    except (TypeError, NotImplementedError):
+        raise InputError(
+            f"Column {quoted(str(column.name))} holds lists or the like, which are neither "
+            "numbers nor text. Leave it out with --drop."
+        ) from None
     values = [*distinct.tolist(), None]
     if column.dtype.kind in "iu":
         return pl.Series(values, dtype=pl.Int128).gather(codes)

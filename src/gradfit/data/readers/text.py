@@ -3,7 +3,7 @@
 import codecs
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 from gradfit.data.files import File
 from gradfit.errors import InputError
@@ -19,7 +19,7 @@ class TextFile:
         self.done = 0.0
         """The share of the file that has been read."""
 
-    def blocks(self, size: int) -> Iterator[bytes]:
+    def blocks(self, size: int) -> Generator[bytes]:
         """Blocks of about `size` bytes that end with a line, and not inside quotes."""
         rest, bare_returns = b"", None
         for data in self._decoded(size):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradfit.data.table.cells import Cells
 from gradfit.data.table.plan import Plan
@@ -124,7 +125,7 @@ def refuse_infinity(cells: Cells, names: Sequence[str]) -> None:
         )
 
 
-def _gaps(cells: Cells, name: str) -> "np.typing.NDArray[np.bool_]":
+def _gaps(cells: Cells, name: str) -> NDArray[np.bool_]:
     if text := cells.texts.get(name):
         return np.array([not label_key(label) for label in text.spellings], bool)[text.codes]
     return np.isnan(cells.column(name))

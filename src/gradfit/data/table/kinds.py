@@ -43,7 +43,7 @@ class Reading(NamedTuple):
 
 
 def kind_of(column: ColumnSurvey) -> Kind:
-    """What a column mostly holds. Values outweigh a word or two, however often those recur."""
+    """What a column mostly holds. A word or two such as "unknown" may fill most of its cells."""
     units = {form.unit for form in column.forms if _is_worded(form)}
     worded = sum(seen.cells for form, seen in column.forms.items() if _is_worded(form))
     numeric, dated, words = column.count("number"), column.count("date"), column.count("word")
@@ -52,7 +52,8 @@ def kind_of(column: ColumnSurvey) -> Kind:
     values = numeric + dated
     if not values + words:
         return "missing"
-    if values >= words or (values > FEW_WORDS and not units and len(column.words) <= FEW_WORDS):
+    placeholders = len(column.words) <= FEW_WORDS and not units
+    if values >= words or (placeholders and values > max(FEW_WORDS, words / 10)):
         return "number" if numeric >= dated else "date"
     return "word"
 
@@ -62,7 +63,7 @@ def settle_readings(
 ) -> dict[str, Reading]:
     """A reading for each column of these kinds. `remedy` follows the report of a stray cell.
 
-    A column's own cells decide, then the user's option, then the other columns, then the file.
+    A column's own cells decide, then the user's option, the other columns, the file, and custom.
     """
     units = {name: _unit(name, survey.columns[name], kind, remedy) for name, kind in kinds.items()}
     possible = {name: _possible(name, survey.columns[name], kind) for name, kind in kinds.items()}
@@ -72,18 +73,15 @@ def settle_readings(
         forms, ways = survey.columns[name].forms, possible[name]
         doubtful = [seen for form, seen in forms.items() if form.ambiguous]
         if len(ways) > 1 and doubtful:
-            # Without a sign to the contrary, 1.234 is what it is to any program.
-            usual = decimals or (["."] if "." in doubtful[0].text else [])
-            for hint in ([read.decimal, read.dates], shown, usual):
-                if narrowed := [way for way in ways if way in hint]:
-                    ways = narrowed
-                    break
+            custom = _customary(kind, doubtful[0].text, decimals, units.values())
+            for hint in ([read.decimal, read.dates], shown, decimals, custom):
+                ways = [way for way in ways if way in hint] or ways
             if len(ways) > 1:
                 raise InputError(
                     f"{_at(doubtful[0], name)} is ambiguous, and nothing else in the table tells "
                     f"how to read it. {_SETTLED_BY[kind]}"
                 )
-        matters = bool(doubtful) or len(possible[name]) == 1
+        matters = bool(doubtful) or len(possible[name]) < len(READINGS[kind])
         readings[name] = Reading(kind, ways[0], units[name], matters)
     return readings
 
@@ -105,6 +103,16 @@ def converted(cells: Cells, readings: Mapping[str, Reading]) -> Cells:
         positions={name: j for j, name in enumerate(readings)},
         texts={name: cells.text(name) for name in others},
     )
+
+
+def _customary(
+    kind: Kind, text: str, decimals: Collection[str], units: Collection[str]
+) -> list[str]:
+    """The readings that custom favours for an ambiguous cell."""
+    if kind == "date":  # a two-digit year comes first only before a hyphen
+        return [] if text[2:3] == "-" else ["dmy", "mdy"]
+    in_english = "$" in units or "£" in units
+    return ["."] if in_english or ("." in text and not decimals) else []
 
 
 def _values(spellings: pl.Series, reading: Reading) -> pl.Series:

@@ -31,7 +31,9 @@ class Record(NamedTuple):
     @property
     def is_comment(self) -> bool:
         first = self.cells[0] if self.cells else ""
-        return first.startswith(("#", "```")) and not is_missing(first)
+        if not first.startswith(("#", "```")) or is_missing(first):
+            return False
+        return first[1:2] in ("", " ") or not any(map(is_value, self.cells))  # not #ff0000,3
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ class _Head:
         return (data or self.rows[0]) if required else None
 
     def names_in(self, header: Record) -> list[str]:
-        """One name for each cell of a row, where the header lacks a cell or has empty spare ones."""
+        """One name for each cell of a row, though the header lack one or have empty ones spare."""
         names = self._uncommented(header)
         while len(names) > self.width and not names[-1]:
             names = names[:-1]
@@ -137,7 +139,8 @@ class _Head:
         for row in [row for row in self.rows if row.line > header.line][:2]:
             words = [cell for cell in self._judged(row) if is_word(cell)]
             # One word may as well be a slip in a row of data, unless it is set like a unit.
-            marked = len(words) > 1 or words == row.filled or all(w[0] in "([" for w in words)
+            alone = words == [cell for cell in row.cells if not is_missing(cell)]
+            marked = len(words) > 1 or alone or all(word[0] in "([" for word in words)
             if not (self.valued and words and marked) or any(map(is_value, row.cells)):
                 break
             if len(row.cells) != self.width:

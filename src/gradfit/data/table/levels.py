@@ -15,7 +15,8 @@ def category(name: str, counted: Levels, exact: bool) -> tuple[Category, dict[st
     spellings = defaultdict(list)
     for label in counted.rows:
         spellings[label if exact else label_key(label)].append(label)
-    weights, joined = {}, {}
+    weights: dict[str, float] = {}
+    joined: dict[str, str] = {}
     for key in sorted(spellings, key=_rank):
         commonest = min(spellings[key], key=lambda label: (-counted.rows[label], label))
         level = key if not key or PLAIN_NUMBER.fullmatch(key) else commonest
@@ -30,7 +31,7 @@ def category(name: str, counted: Levels, exact: bool) -> tuple[Category, dict[st
 def is_nearly_unique(counted: Levels, rows: int) -> bool:
     filled = {label: count for label, count in counted.rows.items() if label}
     if len(filled) < 10:
-        return len(filled) == rows > 2
+        return len(set(map(label_key, filled))) == rows > 2
     return len(filled) > NEARLY_UNIQUE * sum(filled.values())
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradfit.data.blocks import Block, DenseBlock, SparseBlock, SplitBlock
+from gradfit.data.blocks import DenseBlock, SparseBlock, SplitBlock
 from gradfit.data.dataset import Dataset, Read, Roles
 from gradfit.data.files import File
 from gradfit.data.memory import require
@@ -19,7 +19,6 @@ from gradfit.data.table.plan import Plan, expected_names
 from gradfit.data.table.prepare import Prepared, prepare
 from gradfit.data.table.schema import TableSchema
 from gradfit.data.table.store import Store
-from gradfit.errors import InputError
 
 
 class _Encoded(NamedTuple):
@@ -49,8 +48,6 @@ def _load(table: Table, roles: Roles, read: Read, store: Store[Any]) -> Dataset:
     plan = Plan.of(table, roles, read)
     try:
         store.extend(map(plan.cells, table.chunks(plan.request)))
-        if not len(store):
-            raise InputError(f"{table.name} has no rows of data. Give a table with at least one.")
         return _dataset(store, prepare(store, table, plan, roles, read))
     except BaseException:
         store.close()
@@ -58,28 +55,24 @@ def _load(table: Table, roles: Roles, read: Read, store: Store[Any]) -> Dataset:
 
 
 def _dataset(store: Store[Any], prepared: Prepared) -> Dataset:
-    schema = prepared.schema
+    schema, decode = prepared.schema, prepared.schema.encode
     is_view = schema.degree == 1 and not schema.categories and schema.quantities[0].fill is None
-    if store.spool is not None and is_view:
-        return prepared.dataset(SpoolSource(store.spool, schema.encode), partial(_place, store))
-    store.update(partial(_encoded, schema))
+    if store.spool is None or not is_view:  # a view is so cheap that each pass can take it anew
+        store.update(partial(_encoded, schema))
+        decode = attrgetter("rows")
     if store.spool is not None:
-        source = SpoolSource(store.spool, attrgetter("rows"))
-        return prepared.dataset(source, partial(_place, store))
-    places = [_Located(part.origin) for part in store]
+        source = SpoolSource(store.spool, decode)
+        return prepared.dataset(source, lambda row: _place((p.origin for p in store), row))
+    origins = [part.origin for part in store]
     rows = _joined([part.rows for part in store.drain()])
-    return prepared.dataset(MemorySource(rows), partial(_place, places))
+    return prepared.dataset(MemorySource(rows), partial(_place, origins))
 
 
-class _Located(NamedTuple):
-    origin: Origin
-
-
-def _place(parts: Iterable[Cells | _Encoded | _Located], row: int) -> str:
-    for part in parts:
-        if row < len(part.origin):
-            return part.origin.place(row)
-        row -= len(part.origin)
+def _place(origins: Iterable[Origin], row: int) -> str:
+    for origin in origins:
+        if row < len(origin):
+            return origin.place(row)
+        row -= len(origin)
     raise IndexError(row)
 
 
@@ -99,15 +92,22 @@ def _joined(parts: list[Rows]) -> Rows:
     )
     blocks: list[Any] = [part.X for part in parts]
     parts.clear()
-    return Rows(_stacked(blocks), y, weights, offset)
+    if not isinstance(blocks[0], SplitBlock):
+        return Rows(_stacked(blocks), y, weights, offset)
+    from scipy.sparse import vstack
+
+    is_dense = blocks[0].is_dense
+    indicators = SparseBlock(vstack([block.indicators.matrix for block in blocks], "csr"))
+    blocks = [block.numeric for block in blocks]
+    return Rows(SplitBlock(_stacked(blocks), indicators, is_dense), y, weights, offset)
 
 
-def _stacked(blocks: list[Any]) -> Block:
-    if isinstance(blocks[0], SplitBlock):
-        from scipy.sparse import vstack
-
-        indicators = SparseBlock(vstack([block.indicators.matrix for block in blocks], "csr"))
-        numeric = _stacked([block.numeric for block in blocks])
-        return SplitBlock(DenseBlock(numeric.dense()), indicators, blocks[0].is_dense)
-    shape = sum(block.shape[0] for block in blocks), blocks[0].shape[1]
-    return DenseBlock(np.concatenate([b.array for b in blocks], out=np.empty(shape, order="F")))
+def _stacked(blocks: list[DenseBlock]) -> DenseBlock:
+    """One block from many, which leave the list as they are copied, to free their memory."""
+    stop = sum(block.shape[0] for block in blocks)
+    whole = np.empty((stop, blocks[0].shape[1]), order="F")
+    while blocks:
+        part = blocks.pop().array
+        whole[stop - len(part) : stop] = part
+        stop -= len(part)
+    return DenseBlock(whole)

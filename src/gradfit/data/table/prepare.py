@@ -1,4 +1,4 @@
-"""From a table's cells, wherever they are kept, to its schema and the account of how it was read."""
+"""From a table's cells, wherever they are kept, to its schema and the notes on its reading."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -22,15 +22,14 @@ from gradfit.errors import InputError
 
 Tally = TypeVar("Tally")
 
-_STRAY_REMEDY = (
-    "Correct or empty the cell, or name the column in --categorical or --drop. "
-    "If that row holds the names, use --header."
-)
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
 class Parts(Protocol):
     """The cells of a whole table, in one chunk or more. The functions given to it pickle."""
+
+    def __len__(self) -> int:
+        """The number of chunks."""
 
     def total(self, tally: Callable[[Cells], Tally]) -> Tally:
         """`tally` of each chunk, summed in order with `+=`."""
@@ -65,13 +64,13 @@ class Prepared:
 
 def prepare(parts: Parts, table: Table, plan: Plan, roles: Roles, read: Read) -> Prepared:
     """Settle the schema, and leave `parts` ready for its `encode`."""
-    survey = parts.total(Survey.of)
-    if not survey.rows:
-        raise InputError(f"{table.name} has no rows of data. Give a table with at least one.")
+    survey = survey_of(parts, table)
     account = _Account()
     kinds = _kinds(survey, table, plan, roles, account)
     valued = {name: kind for name, kind in kinds.items() if kind != "word"}
-    readings = settle_readings(survey, valued, read, table.decimals, _STRAY_REMEDY)
+    remedy = "Correct or empty the cell, or name the column in --categorical or --drop."
+    remedy += "" if table.has_header else " If that row holds the names, use --header."
+    readings = settle_readings(survey, valued, read, table.decimals, remedy)
 
     needed = plan.responses if read.missing == "impute" else {*readings, *plan.responses}
     gapped = [name for name in kinds if name in needed and survey.columns[name].count("missing")]
@@ -100,17 +99,24 @@ def prepare(parts: Parts, table: Table, plan: Plan, roles: Roles, read: Read) ->
             f"{''.join(note + ' ' for note in account.notes())}"
             "Add or keep a feature, or set --delimiter if the file is split wrongly."
         )
-    notes = [*table.notes, *reading_notes(readings), *account.notes(), *_row_notes(census)]
-    return Prepared(schema, census.rows, census.dropped, describe(table, readings), tuple(notes))
+    notes = [*table.notes, *_reading_notes(readings), *account.notes(), *_row_notes(census)]
+    return Prepared(schema, census.rows, census.dropped, _describe(table, readings), tuple(notes))
 
 
-def describe(table: Table, readings: Mapping[str, Reading]) -> str:
+def survey_of(parts: Parts, table: Table) -> Survey:
+    survey = parts.total(Survey.of) if len(parts) else Survey()
+    if not survey.rows:
+        raise InputError(f"{table.name} has no rows of data. Give a table with at least one.")
+    return survey
+
+
+def _describe(table: Table, readings: Mapping[str, Reading]) -> str:
     commas = any(reading.way == "," and reading.matters for reading in readings.values())
     traits = [*dict.fromkeys(table.traits), *["decimal commas"] * commas]
     return f"{table.name}: {', '.join(traits)}" if traits else table.name
 
 
-def reading_notes(readings: Mapping[str, Reading]) -> list[str]:
+def _reading_notes(readings: Mapping[str, Reading]) -> list[str]:
     units = [f"{name} ({reading.unit})" for name, reading in readings.items() if reading.unit]
     dates = [
         f"{name} ({_ORDER_NAMES[reading.way]})" if reading.matters else name

@@ -187,8 +187,10 @@ class TableSchema:
         )
         features = tuple(map(_column_from_json, _checked(saved["features"], list)))
         response = _column_from_json(saved["target"])
-        _distinct([each.name for each in (*features, response)] + [offset] * (offset is not None))
+        _distinct([each.name for each in (*features, response)])
         columns = _distinct(saved["columns"])
+        if not features or not {feature.name for feature in features} <= {*columns}:
+            raise ValueError("the features are not among the columns")
         return cls(features, response, weights, offset, int(saved["degree"]), columns)
 
 

@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from gradfit.data.dataset import Read, Scored
 from gradfit.data.files import files_at
@@ -17,7 +19,7 @@ from gradfit.data.table.cells import Cells
 from gradfit.data.table.census import refuse_infinity
 from gradfit.data.table.chunks import Request, Table
 from gradfit.data.table.kinds import Reading, converted, settle_readings
-from gradfit.data.table.plan import is_name
+from gradfit.data.table.prepare import survey_of
 from gradfit.data.table.schema import UNSEEN, Category, TableSchema
 from gradfit.data.table.spelling import label_key
 from gradfit.data.table.store import Store
@@ -39,19 +41,17 @@ def score(
     offset: Any,
     carry: Sequence[str],
 ) -> Iterator[Scored]:
-    given = None if offset is None or is_name(offset) else _offset_values(offset)
+    given = None if offset is None or isinstance(offset, str) else _offset_values(offset)
     if offset is not None:
         schema = replace(schema, offset=names.tidy(offset) if given is None else None)
     is_path = isinstance(data, str | os.PathLike)
     with ExitStack() as stack:
-        table = _open(data, schema, read, stack) if is_path else open_values(data, _width(schema))
+        table = _open(data, schema, read, stack) if is_path else open_values(data, _needed(schema))
         columns = _locate(schema, table, notes if is_path else [])
         carried = names.find(carry, table.columns, table.name, "to carry")
         store = stack.enter_context(closing(Store[Cells](read.memory, may_spool=is_path)))
         store.extend(_cells(schema, table, columns, carried))
-        survey = store.total(Survey.of) if len(store) else Survey()
-        if not survey.rows:
-            raise InputError(f"{table.name} has no rows of data. Give a table with at least one.")
+        survey = survey_of(store, table)
         if given is not None and len(given) not in (1, survey.rows):
             raise InputError(f"offset has {len(given):,} values for {counted(survey.rows, 'row')}.")
         notes += table.notes
@@ -64,7 +64,9 @@ def score(
             offsets = offsets[len(cells) :]
             if not len(offsets):  # before the last rows are handed over, in case reading stops
                 notes += scorer.notes()
-            kept = {name: column.to_list() for name, column in cells.carried.items()}
+            kept: dict[str, Sequence[Any]] = {
+                name: column.to_list() for name, column in cells.carried.items()
+            }
             yield Scored(predictor, _target(schema, cells, readings), kept)
 
 
@@ -75,49 +77,46 @@ def _offset_values(offset: Any) -> Floats:
         raise InputError("offset must be the name of a column, or a number for each row.") from None
 
 
-def _width(schema: TableSchema) -> int:
-    return len(schema.features)
-
-
 def _needed(schema: TableSchema) -> list[str]:
-    needed = [feature.name for feature in schema.features]
-    return needed if schema.offset in (None, *needed) else [*needed, str(schema.offset)]
+    """The features and the offset, in the order of the training table."""
+    needed = {feature.name for feature in schema.features} | {schema.offset}
+    columns = dict.fromkeys([*schema.columns, schema.offset])
+    return [name for name in columns if name is not None and name in needed]
+
+
+def _was_nameless(schema: TableSchema) -> bool:
+    return list(schema.columns) == names.numbered(len(schema.columns))
 
 
 def _open(path: Any, schema: TableSchema, read: Read, stack: ExitStack) -> Table:
     from gradfit.data.readers.parts import open_files
 
     files = stack.enter_context(files_at(path))
-    table = open_files(files, os.fspath(path), read, _needed(schema))
-    if (
-        read.header is None
-        and list(schema.columns) == names.numbered(len(schema.columns))
-        and not schema.quantities
-        and not names.match(schema.columns, table.columns)
-    ):  # a first row of words is data, as it was in training
-        return open_files(files, os.fspath(path), replace(read, header=False), ())
-    return table
+    if read.header is None and _was_nameless(schema) and not schema.quantities:
+        read = replace(read, header=False)  # a first row of words is data, as it was in training
+    return open_files(files, os.fspath(path), read, _needed(schema))
 
 
 def _locate(schema: TableSchema, table: Table, notes: list[str]) -> dict[str, str]:
     """The table's column for each that the model needs, and for its target if that is there."""
     needed = _needed(schema)
-    if table.has_header:
+    by_number = table.columns == [str(j) for j in range(len(table.columns))]  # as pandas has it
+    nameless = (by_number or _was_nameless(schema)) and not names.match(needed, table.columns)
+    if table.has_header and not nameless:
         found = names.find(needed, table.columns, table.name, "that the model needs")
-        spare = [column for column in table.columns if column not in set(found)]
+        spare = list({*table.columns} - {*found})
         return names.match([schema.target], spare) | dict(zip(needed, found, strict=True))
     inputs = [name for name in schema.columns if name != schema.target]
-    orders = [order for order in (needed, inputs, schema.columns) if {*needed} <= {*order}]
-    for present in (table.columns, table.filled_columns):
-        fitting = [order for order in orders if len(order) == len(present)]
-        if fitting:
-            order = fitting[-1] if table.name != "the input" else fitting[0]
-            if list(order) != present[: len(order)]:
-                notes.append(f"Took the columns, which have no names, as {listed(order)}.")
-            pairs = zip(order, present, strict=True)
-            return {name: column for name, column in pairs if name in (*needed, schema.target)}
+    for present, order in product(
+        (table.columns, table.filled_columns), (needed, inputs, list(schema.columns))
+    ):
+        if len(order) == len(present) and {*needed} <= {*order}:
+            if order != present:
+                notes.append(f"Took the columns by their position, as {listed(order)}.")
+            used = {*needed, schema.target}
+            return {name: own for name, own in zip(order, present, strict=True) if name in used}
     raise InputError(
-        f"{table.name} has {counted(len(table.columns), 'column')} and no names, but the model "
+        f"{table.name} has {counted(len(table.columns), 'column')} and no usable names, but the model "
         f"needs {len(needed)}: {listed(map(quoted, needed), 12)}. "
         "Give those in that order, or name the columns."
     )
@@ -136,7 +135,7 @@ def _cells(
     verbatim = {*(columns[name] for name in labels), *carried}
     for chunk in table.chunks(Request(wanted, verbatim, keep_empty=True)):
         frame = chunk.frame
-        renamed = type(frame)([frame[column].alias(name) for name, column in columns.items()])
+        renamed = pl.DataFrame([frame[column].alias(name) for name, column in columns.items()])
         cells = Cells.of(chunk._replace(frame=renamed), list(columns), labels)
         yield replace(cells, carried={name: frame[name] for name in carried})
 

@@ -126,14 +126,6 @@ def _forms(spellings: pl.Series) -> pl.DataFrame:
         *dates.days(frame["text"]),
         **{mark: numbers.value(pl.col("bare"), mark) for mark in numbers.MARKS},
     )
-    # Amounts in dollars or pounds are written with a decimal point, if that fits at all.
-    english = text.str.contains(r"^[-−(]?[$£]") & pl.col(".").is_not_null()
-    # Only with hyphens is a two-digit year commonly put first.
-    year_last = ~text.str.contains(r"^[0-9]{2}-") & pl.coalesce("dmy", "mdy").is_not_null()
-    frame = frame.with_columns(
-        pl.when(~english | (pl.col(",") == pl.col("."))).then(pl.col(",")),
-        pl.when(~year_last | (pl.col("ymd") == pl.col("dmy"))).then(pl.col("ymd")),
-    )
     every = [*numbers.MARKS, *dates.ORDERS]
     is_number = pl.coalesce(*numbers.MARKS).is_not_null()
     forms = frame.select(
