@@ -1,0 +1,1 @@
+"""Times gradfit beside its peers at equal accuracy: `python -m benchmarks --help`."""
