@@ -126,6 +126,13 @@ def test_many_levels_are_stored_sparsely():
     assert isinstance(next(source.blocks()).X, SplitBlock)
 
 
+def test_labels_beyond_the_limit_are_fitted_only_on_request(tmp_path, monkeypatch):
+    monkeypatch.setattr("gradfit.data.table.census.MAX_LEVELS", 50)
+    path = written(tmp_path, "k,x,y\n" + "".join(f"k{i // 9},{i},1\n" for i in range(900)))
+    assert "Left out: k (over" in Loaded(path, memory="8KB").notes
+    assert len(Loaded(path, memory="8KB", categorical="k").names) == 100
+
+
 def test_only_row_numbers_and_useless_text_are_left_out(tmp_path):
     rows = "".join(f"{(7 * i) % 12},{i},name{i},same,,{i % 3}\n" for i in range(12))
     path = written(tmp_path, ",id,name,kind,void,y\n" + rows)
@@ -201,7 +208,7 @@ def test_roles_given_as_values(library):
         Loaded(frame, [1, 2, 3])
     with pytest.raises(InputError, match="one column"):
         Loaded(frame, np.eye(2))
-    with pytest.raises(InputError, match="'x' holds.*--drop"):
+    with pytest.raises(InputError, match=r"'x' holds.*--drop"):
         Loaded(library.DataFrame({"x": [[1], [2]], "y": [1, 2]}))
 
 

@@ -55,6 +55,7 @@ VARIANTS = {
     "no last newline": CLEAN.rstrip(),
     "gzip": gzip.compress(CLEAN.encode()),
     "title": "Flats, by city\n\n" + CLEAN,
+    "the target as a title": "Price\n" + CLEAN,
     "padded title": "Flats,,,\nExported,2024-01-31,,\n,,,\n" + CLEAN,
     "comments": '# a 5" note, with, three, commas\n' + TOP + "# checked\n" + BOTTOM,
     "commented header": "# " + CLEAN,
@@ -156,6 +157,11 @@ def test_quotes_within_cells(tmp_path):
     loaded = Loaded(written(tmp_path, text))
     assert loaded.names == ['part[a "big",\nlong one]']
     assert loaded.places[-1].endswith("line 5")
+
+
+def test_a_cell_that_starts_like_a_comment(tmp_path):
+    loaded = Loaded(written(tmp_path, "#tint,y\n#f00,1\n#00f,2\n#f00,3\n"))
+    assert (loaded.names, loaded.y.tolist()) == (["tint[#f00]"], [1, 2, 3])
 
 
 def test_a_firm_named_total_is_data(tmp_path):

@@ -132,3 +132,11 @@ def test_one_column_with_decimal_commas_and_a_gap(tmp_path):
     schema = Loaded(pl.DataFrame({"x": [1], "y": [2]})).schema
     scores = Scores(schema, [2], written(tmp_path, "x\n1,5\n\n2,5\n"))
     np.testing.assert_array_equal(scores.values, [103, np.nan, 105])
+
+
+def test_a_change_of_unit_never_passes_in_silence(schema):
+    assert "5% was read as 5" in Scores(schema, COEF, {"area": "1%", "city": "a"}).notes
+    in_kilos = reloaded(Loaded(pl.DataFrame({"x": ["1 kg"], "y": [2]})).schema)
+    assert Scores(in_kilos, [2], {"x": ["3 kg"]}).values == Scores(in_kilos, [2], [3]).values
+    with pytest.raises(InputError, match="is in g, but was fitted in kg"):
+        Scores(in_kilos, [2], {"x": ["3 g"]})

@@ -50,8 +50,8 @@ def split(block: bytes, delimiter: str, first_line: int, name: str) -> Iterator[
 
 def find_delimiter(head: bytes, expected: Collection[str]) -> str:
     """The delimiter that splits the first lines most evenly, and into the most values."""
-    wanted = {folded(name) for name in expected}
-    if len(wanted) == 1 and folded(head.partition(b"\n")[0].decode().strip('"\r ')) in wanted:
+    first, *later = (folded(line.decode().strip('"\r')) for line in head.split(b"\n")[:20])
+    if {first} == set(map(folded, expected)) and not any(first in line for line in later):
         return "\t"  # the only column that is wanted is the only one there
     merits = {
         delimiter: merit

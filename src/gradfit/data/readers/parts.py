@@ -83,8 +83,7 @@ def _counterparts(first: Table, part: Table) -> dict[str, str]:
     if not part.has_header and len(part.columns) == len(first.columns):
         return dict(zip(first.columns, part.columns, strict=True))
     found = names.match(first.columns, part.columns)
-    odd = [column for column in first.columns if column not in found]
-    odd += [column for column in part.filled_columns if column not in found.values()]
+    odd = sorted({*first.columns} - {*found} | {*part.filled_columns} - {*found.values()})
     if odd:
         raise InputError(
             f"{part.name} and {first.name} differ in the columns {listed(map(quoted, odd))}. "

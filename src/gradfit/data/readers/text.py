@@ -6,9 +6,11 @@ import re
 from collections.abc import Generator, Iterator
 
 from gradfit.data.files import File
+from gradfit.data.memory import readable
 from gradfit.errors import InputError
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030"]
+LONGEST_LINE = 32_000_000
 LONGEST_CELL = 2**20
 """How far a block grows in search of a closing quote."""
 
@@ -33,6 +35,11 @@ class TextFile:
             if end:
                 yield text[:end]
             rest = text[end:]
+            if len(rest) > LONGEST_LINE:
+                raise InputError(
+                    f"{self.file.name} has a line longer than the limit of "
+                    f"{readable(LONGEST_LINE)}. Give a table with one row on each line."
+                )
         if rest:
             yield rest
 

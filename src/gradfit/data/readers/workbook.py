@@ -95,11 +95,11 @@ def _choose_sheet(
                 f"{file.name} has no sheet {wanted!r}. "
                 f"Set --sheet to one of {listed(map(quoted, titles), 12)}."
             )
-        return workbook.get_sheet_by_name(title)
+        return workbook.get_sheet_by_name(title, load_merged_cells=False)
     names = {folded(name) for name in expected}
     best: tuple[tuple[bool, ...], CalamineSheet] | None = None
     for title in titles:
-        sheet = workbook.get_sheet_by_name(title)
+        sheet = workbook.get_sheet_by_name(title, load_merged_cells=False)
         rows = [row.filled for row in islice(_records(sheet), HEAD_ROWS)]
         numeric = sum(len(cells) > 1 and any(map(is_value, cells)) for cells in rows) > 1
         named = any(names <= set(map(folded, cells)) for cells in rows[:30])

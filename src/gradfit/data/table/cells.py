@@ -20,7 +20,7 @@ class Text(NamedTuple):
     """A column of text. Every rule runs on the spellings, which are often far fewer than rows."""
 
     spellings: pl.Series
-    """Stripped, so that two may be equal, and in order of first appearance."""
+    """Stripped of padding, so two of them may be equal."""
     codes: NDArray[np.uint32]
 
     @classmethod

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from gradfit.data.table.cells import Cells
@@ -18,21 +19,22 @@ MAX_LEVELS = 200_000
 """Beyond this many, labels are counted only in columns that the user declares to be categories."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Levels:
-    """How many rows have each label, and how much they weigh."""
+    """Each `label` with its number of `rows` and their `weight`, or None past the limit."""
 
-    rows: Counter[str] = field(default_factory=Counter)
-    weights: Counter[str] = field(default_factory=Counter)
-    limit: float = np.inf
-    overflowed: bool = False
+    counts: pl.DataFrame | None
+    limit: float
 
-    def __iadd__(self, later: "Levels") -> "Levels":
-        self.rows.update(later.rows)
-        self.weights.update(later.weights)
-        if self.overflowed or later.overflowed or len(self.rows) > self.limit:
-            return Levels(overflowed=True)
-        return self
+    @classmethod
+    def of(cls, counts: pl.DataFrame, limit: float) -> "Levels":
+        counts = counts.group_by("label").sum()
+        return cls(counts if len(counts) <= limit else None, limit)
+
+    def __add__(self, later: "Levels") -> "Levels":
+        if self.counts is None or later.counts is None:
+            return Levels(None, self.limit)
+        return Levels.of(pl.concat([self.counts, later.counts]), self.limit)
 
 
 @dataclass
@@ -144,13 +146,9 @@ def _checked_weights(cells: Cells, name: str) -> Floats:
 
 def _levels(cells: Cells, name: str, weights: Floats | None, limited: bool) -> Levels:
     text = cells.text(name)
-    rows, levels = text.counts(), Levels(limit=MAX_LEVELS if limited else np.inf)
-    mass = rows if weights is None else text.counts(weights)
-    for label, count, weight in zip(text.spellings, rows.tolist(), mass.tolist(), strict=True):
-        if count:
-            levels.rows[label] += count
-            levels.weights[label] += weight
-    return Levels(overflowed=True) if len(levels.rows) > levels.limit else levels
+    mass = text.counts(weights).astype(np.float64)
+    counts = pl.DataFrame({"label": text.spellings, "rows": text.counts(), "weight": mass})
+    return Levels.of(counts.filter(pl.col("rows") > 0), MAX_LEVELS if limited else np.inf)
 
 
 def _extremes(column: Floats) -> tuple[float, float]:

@@ -14,6 +14,8 @@ from gradfit.errors import InputError
 
 HEAD_ROWS = 200
 """How many rows are looked at."""
+MAX_TITLES = 20
+"""How far down a header is sought by its names, past rows that look like data."""
 
 _YEAR = re.compile(r"(19|20)\d\d")
 
@@ -114,8 +116,8 @@ class _Head:
         candidates = [row for row in above if not row.is_comment and self._holds_names(row)]
         comments = [row for row in above if row.is_comment]
         candidates += [row for row in comments[-1:] if len(self._uncommented(row)) == self.width]
-        if not any(map(self._is_expected, candidates)):
-            for row in wide:
+        if self.expected and not any(map(self._is_expected, candidates)):
+            for row in wide[:MAX_TITLES]:
                 if self._is_expected(row) and (row is data or self._holds_names(row)):
                     return row
         if candidates:

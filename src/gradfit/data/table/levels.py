@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from gradfit.data.table.census import Levels
+import polars as pl
+
 from gradfit.data.table.schema import Category
 from gradfit.data.table.spelling import PLAIN_NUMBER, label_key
 
@@ -10,29 +11,29 @@ NEARLY_UNIQUE = 2 / 3
 """Distinct labels per filled cell, above which text names its rows and does not group them."""
 
 
-def category(name: str, counted: Levels, exact: bool) -> tuple[Category, dict[str, str]]:
+def category(name: str, counts: pl.DataFrame, exact: bool) -> tuple[Category, dict[str, str]]:
     """The category, and the level that each variant spelling joined. If `exact`, none joins."""
-    spellings = defaultdict(list)
-    for label in counted.rows:
-        spellings[label if exact else label_key(label)].append(label)
+    spellings: dict[str, dict[str, float]] = defaultdict(dict)
+    for label, _, weight in counts.sort("rows", "label", descending=[True, False]).iter_rows():
+        spellings[label if exact else label_key(label)][label] = weight
     weights: dict[str, float] = {}
     joined: dict[str, str] = {}
     for key in sorted(spellings, key=_rank):
-        commonest = min(spellings[key], key=lambda label: (-counted.rows[label], label))
+        commonest = next(iter(spellings[key]))
         level = key if not key or PLAIN_NUMBER.fullmatch(key) else commonest
-        weights[level] = sum(counted.weights[label] for label in spellings[key])
+        weights[level] = sum(spellings[key].values())
         if len(spellings[key]) > 1 or not key:
-            joined |= {label: level for label in sorted(spellings[key]) if label != level}
+            joined |= {label: level for label in spellings[key] if label != level}
     total = sum(weights.values())
     shares = tuple(weight / total if total else 1 / len(weights) for weight in weights.values())
     return Category(name, tuple(weights), shares), joined
 
 
-def is_nearly_unique(counted: Levels, rows: int) -> bool:
-    filled = {label: count for label, count in counted.rows.items() if label}
+def is_nearly_unique(counts: pl.DataFrame) -> bool:
+    filled = counts.filter(pl.col("label") != "")
     if len(filled) < 10:
-        return len(set(map(label_key, filled))) == rows > 2
-    return len(filled) > NEARLY_UNIQUE * sum(filled.values())
+        return len(set(map(label_key, filled["label"]))) == int(counts["rows"].sum()) > 2
+    return len(filled) > NEARLY_UNIQUE * int(filled["rows"].sum())
 
 
 def _rank(label: str) -> tuple[int, float, str, str]:

@@ -221,7 +221,8 @@ def _quantities(
                     "fitted. Leave it out with --drop."
                 )
             account.imputed += [f"{name} ({counted(int(gaps), 'cell')})"] * bool(gaps)
-        columns[name] = Quantity(name, "date" if reading.kind == "date" else "number", fill)
+        is_date = reading.kind == "date"
+        columns[name] = Quantity(name, "date" if is_date else "number", fill, reading.unit)
     return columns
 
 
@@ -230,15 +231,15 @@ def _categories(census: Census, plan: Plan, account: _Account) -> dict[str, Cate
     for name, levels in census.levels.items():
         is_feature, declared = name != plan.target, name in plan.categorical
         optional = is_feature and not declared and not plan.chosen
-        if levels.overflowed and not optional:
+        if levels.counts is None and not optional:
             remedy = "Name it in --categorical to fit them all." if is_feature else "Set --target."
             raise InputError(f"Column {quoted(name)} has over {MAX_LEVELS:,} labels. {remedy}")
-        if levels.overflowed:
+        if levels.counts is None:
             account.left_out.append(f"{name} (over {MAX_LEVELS:,} labels)")
-        elif optional and is_nearly_unique(levels, census.rows):
+        elif optional and is_nearly_unique(levels.counts):
             account.left_out.append(f"{name} (text, nearly unique per row)")
         else:
-            column, joined = category(name, levels, exact=declared)
+            column, joined = category(name, levels.counts, exact=declared)
             if is_feature and len(column.levels) == 1:
                 account.left_out.append(f"{name} (the same text in every row)")
                 continue

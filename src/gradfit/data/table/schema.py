@@ -31,6 +31,8 @@ class Quantity:
     kind: Literal["number", "date"] = "number"
     fill: float | None = None
     """What stands in for a missing value, if the model imputes."""
+    unit: str = ""
+    """The sign or unit that the training cells carried, such as %."""
 
 
 @dataclass(frozen=True)
@@ -204,7 +206,8 @@ def _column_to_json(column: Quantity | Category) -> dict[str, Any]:
 def _column_from_json(saved: dict[str, Any]) -> Quantity | Category:
     name, kind = _checked(saved["name"], str), saved["kind"]
     if kind in ("number", "date"):
-        return Quantity(name, kind, None if saved["fill"] is None else _finite(saved["fill"]))
+        fill = None if saved["fill"] is None else _finite(saved["fill"])
+        return Quantity(name, kind, fill, _checked(saved["unit"], str))
     if kind != "category":
         raise ValueError(f"column {name!r} is of the unknown kind {kind!r}")
     levels, shares = _distinct(saved["levels"]), tuple(map(_finite, saved["shares"]))

@@ -56,6 +56,7 @@ def score(
             raise InputError(f"offset has {len(given):,} values for {counted(survey.rows, 'row')}.")
         notes += table.notes
         readings = _readings(schema, survey, table, read, notes)
+        notes += _unit_notes(schema, readings)
         scorer = _Scorer(schema, coef, intercept)
         offsets = np.broadcast_to(np.zeros(1) if given is None else given, survey.rows)
         for cells in store.drain():
@@ -158,6 +159,18 @@ def _readings(
         readings = settled(kinds)
         notes.append(f"Ignored the target. {error}")
         return readings
+
+
+def _unit_notes(schema: TableSchema, readings: dict[str, Reading]) -> list[str]:
+    """Notes on the units that the training data lacked. A unit that differs is an error."""
+    notes = []
+    for quantity in schema.quantities:
+        if (unit := readings[quantity.name].unit) not in ("", quantity.unit):
+            column = f"Column {quoted(quantity.name)} is in {unit}"
+            if quantity.unit:
+                raise InputError(f"{column}, but was fitted in {quantity.unit}. Convert it.")
+            notes.append(f"{column}, but was fitted without a unit: 5{unit} was read as 5.")
+    return notes
 
 
 def _target(schema: TableSchema, cells: Cells, readings: dict[str, Reading]) -> Array | None:
