@@ -69,6 +69,8 @@ VARIANTS = {
     "empty columns": "".join("," + line.replace("\n", ",\n") for line in LINES),
     "closing commas in rows only": HEADER + BODY.replace("\n", ",\n"),
     "total": CLEAN + "Total,281.75,11,8551.25\n",
+    "total and average": CLEAN + "Total,281.75,11,8551.25\nAverage,70,2.75,2138\n",
+    "footnote": CLEAN + "Source: synthetic\n",
     "total and footnote": CLEAN + "\nTOTAL:,,,8551.25\nSource: synthetic\n",
     "row numbers": "".join(f"{i or ''},{line}" for i, line in enumerate(LINES)),
     "row numbers without a cell": HEADER + "".join(f"{i},{LINES[i]}" for i in range(1, 5)),
@@ -135,6 +137,7 @@ def test_an_accent_may_first_come_late(tmp_path, encoding):
         ("1,5;2,5\n4,5;5,5\n", ["col1"], [1.5]),
         ("a,1,3\nb,NA,6\na,2,7\n", ["col2"], [1]),
         ("Some numbers here\n1,2\n3,4\n", ["col1"], [1]),
+        ("By,me\nRows,2\n\nx,y\n1,2\n3,4\n5,6\n", ["x"], [1]),
         ("size,2020,2021\n1,2,3\n4,5,6\n", ["size", "2020"], [1, 2]),
         ("0,1,2\n0.5,1.5,2.5\n3.5,4.5,5.5\n", ["0", "1"], [0.5, 1.5]),
         ("# x y z\n1 2 3\n4 5 6\n", ["x", "y"], [1, 2]),
@@ -164,9 +167,15 @@ def test_a_cell_that_starts_like_a_comment(tmp_path):
     assert (loaded.names, loaded.y.tolist()) == (["tint[#f00]"], [1, 2, 3])
 
 
-def test_a_firm_named_total_is_data(tmp_path):
-    text = "firm,x,y\nBP,1,10\nShell,9,90\nBP,2,20\nShell,8,70\nTotal,5,50\n"
+@pytest.mark.parametrize("label", ["Total", "Average"])
+def test_a_firm_named_total_and_an_average_rating_are_data(tmp_path, label):
+    text = f"k,x,y\na,1,10\nb,9,90\na,2,20\nb,8,70\n{label},5,50\n"
     assert Loaded(written(tmp_path, text)).y.tolist() == [10, 90, 20, 70, 50]
+
+
+def test_subtotals_are_pointed_out(tmp_path):
+    text = "k,x,y\na,1,2\na,3,4\nSubtotal,4,6\nb,1,1\nb,2,2\n"
+    assert "if they are sums: rows with 'Subtotal' in k" in Loaded(written(tmp_path, text)).notes
 
 
 def test_an_unlabelled_total_is_pointed_out(tmp_path):

@@ -10,15 +10,11 @@ import polars as pl
 from gradfit.data.table.chunks import Chunk, Origin
 from gradfit.data.table.layout import Layout, Record
 from gradfit.data.table.names import folded
-from gradfit.data.table.spelling import PLAIN_NUMBER, is_value, is_word
+from gradfit.data.table.spelling import PLAIN_NUMBER, TOTAL, is_value, is_word
 from gradfit.data.table.wording import counted, quoted
 from gradfit.errors import InputError
 
-_SUMMARY = re.compile(
-    r"(?:(?P<sum>(?:grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal|合计|总计)|average|mean)"
-    r"\b[ :]*(?P<rest>.*)",
-    re.IGNORECASE,
-)
+_SUMMARY = re.compile(rf"(?:(?P<sum>{TOTAL})|average|mean)\b[ :]*(?P<rest>.*)", re.IGNORECASE)
 
 
 class Body:
@@ -31,7 +27,7 @@ class Body:
         self._heading_starts = {heading[0] for heading in self._headings}
         self._held: list[Record] = []
         self._skipped = Counter[str]()
-        self._kept_summaries: dict[str, int] = {}
+        self._labels_of_data: set[str] = set()
         self._closing: list[Record] = []
 
     def takes_unsifted(self, last: Record) -> bool:
@@ -42,8 +38,8 @@ class Body:
         return self._chunk(list(self._data_among(records)))
 
     def finish(self) -> Chunk:
-        """The data still held. After a gap or a total, what is left closes the table."""
-        ends = (i for i, r in enumerate(self._held) if not r.filled or self._is_summary(r))
+        """The data still held. From a gap, a total or a footnote on, rows close the table."""
+        ends = (i for i, row in enumerate(self._held) if self._ends_table(row))
         self._closing = [row for row in self._held[next(ends, len(self._held)) :] if row.filled]
         self._held = [row for row in self._held if row not in self._closing]
         while self._held and not self._held[-1].cells:
@@ -57,8 +53,6 @@ class Body:
         for row in self._closing[:3]:
             place = f"{self._prefix} {row.line}"
             notes.append(f"Skipped the closing row {quoted(row.filled[0])} ({place}).")
-        for label, line in self._kept_summaries.items():
-            notes.append(f"Kept the row {quoted(label)} as data ({self._prefix} {line}).")
         return notes
 
     def _data_among(self, records: Iterable[Record]) -> Iterator[Record]:
@@ -78,8 +72,8 @@ class Body:
     def _released(self) -> Iterator[Record]:
         for row in self._held:
             if row.filled:
-                if self._is_summary(row) and len(self._kept_summaries) < 3:
-                    self._kept_summaries.setdefault(row.filled[0], row.line)
+                if self._is_summary(row):
+                    self._labels_of_data.add(row.filled[0])
                 yield self._fitted(row)
             elif self._keep_empty and self._width in (1, len(row.cells)):
                 yield Record(row.line, [""] * self._width)
@@ -96,25 +90,34 @@ class Body:
             and not all(map(is_value, filled))
         )
 
+    def _ends_table(self, row: Record) -> bool:
+        filled = row.filled
+        return not filled or (len(filled) == 1 and ": " in filled[0]) or self._is_summary(row)
+
     def _is_doubtful(self, row: Record) -> bool:
         filled = row.filled
         lone_word = len(filled) == 1 < self._width and is_word(filled[0])
         # A title may hold the delimiter, but a ragged row of data would hold a number too.
         prose = len(row.cells) != self._width and all(map(is_word, filled[:2]))
-        return not filled or lone_word or prose or self._is_summary(row)
+        if not filled or lone_word or prose or self._is_summary(row):
+            return True
+        return bool(self._held and self._held[-1].filled and _SUMMARY.fullmatch(filled[0]))
 
     def _is_summary(self, row: Record) -> bool:
         label = row.filled[0]
         match = _SUMMARY.fullmatch(label)
-        if not match or label in self._kept_summaries or len(row.filled) == 1:
+        if not match or label in self._labels_of_data or len(row.filled) == 1:
             return False
         column = row.cells.index(label)
         if column < self._width and any(map(is_value, self._layout.sample[column])):
             return True
-        return not match["rest"] and not (match["sum"] and self._is_within_range(row))
+        if match["rest"]:
+            return False
+        # Among labels, Total may be a firm and Average a rating.
+        return not self._is_within_range(row) if match["sum"] else not all(row.cells)
 
     def _is_within_range(self, row: Record) -> bool:
-        """Whether each number lies among those above it, as a firm named Total would."""
+        """Whether each number lies among those above it, as no sum would."""
         within = []
         for cell, sample in zip(row.cells, self._layout.sample, strict=False):
             above = [float(other) for other in sample if PLAIN_NUMBER.fullmatch(other)]

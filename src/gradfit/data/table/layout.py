@@ -83,7 +83,10 @@ def find_layout(
     if titles := [row for row in rows if row.line < first.line]:
         text = quoted(" ".join(titles[0].filled))
         notes.append(f"Skipped {counted(len(titles), 'line')} above the table: {text}.")
-    notes += [f"Skipped the units on line {row.line}." for row in headings[1:]]
+    notes += [
+        f"Skipped the units on line {row.line}: {quoted(' '.join(row.filled))}."
+        for row in headings[1:]
+    ]
     if top and not header and not any(map(is_word, top.cells)):
         notes.append(f"Took the numbers on line {top.line} as names; --no-header keeps them.")
     body = [r.cells for r in rows if r.line >= body_line and len(r.cells) == len(columns)]
@@ -99,6 +102,7 @@ class _Head:
         plain = [row for row in rows if not row.is_comment] or rows
         self.width = usual_width(plain)
         full = [row for row in plain if len(row.cells) == self.width]
+        self.first_cells = [row.cells[0] for row in full]
         self.bulk = list(zip(*(row.cells for row in full[len(full) // 2 :][:30]), strict=True))
         self.used = sum(map(any, self.bulk))
         self.valued = [
@@ -132,7 +136,7 @@ class _Head:
         if len(names) == self.width - 1:
             if not any(self.bulk[-1]):
                 return [*names, ""]
-            if _are_row_names(self.bulk[0]):
+            if _are_row_names(self.first_cells):
                 return ["", *names]
         return names
 
@@ -162,6 +166,7 @@ class _Head:
             len(row.cells) == self.width
             and not row.is_comment
             and any(map(is_value, self._judged(row)))
+            and not any(map(is_word, self._judged(row)))
             and not self._holds_names(row)
         )
 
@@ -213,8 +218,9 @@ class _Head:
         )
 
 
-def _are_row_names(cells: Sequence[str]) -> bool:
+def _are_row_names(cells: list[str]) -> bool:
     """Whether a column is like those that R and pandas write without a cell in the header."""
-    if all(cell.isdecimal() and len(cell) < 19 for cell in cells):
-        return all(int(b) == int(a) + 1 for a, b in pairwise(cells))
-    return len(set(cells)) == len(cells) and all(map(is_word, cells))
+    if len(cells) < 2:
+        return False
+    counts = ([str(start + i) for i in range(len(cells))] for start in (0, 1))
+    return cells in counts or (len(set(cells)) == len(cells) and all(map(is_word, cells)))

@@ -5,7 +5,7 @@ from collections import defaultdict
 import polars as pl
 
 from gradfit.data.table.schema import Category
-from gradfit.data.table.spelling import PLAIN_NUMBER, label_key
+from gradfit.data.table.spelling import PLAIN_NUMBER, TOTAL, label_key
 
 NEARLY_UNIQUE = 2 / 3
 """Distinct labels per filled cell, above which text names its rows and does not group them."""
@@ -34,6 +34,12 @@ def is_nearly_unique(counts: pl.DataFrame) -> bool:
     if len(filled) < 10:
         return len(set(map(label_key, filled["label"]))) == int(counts["rows"].sum()) > 2
     return len(filled) > NEARLY_UNIQUE * int(filled["rows"].sum())
+
+
+def totals_among(counts: pl.DataFrame) -> list[str]:
+    """The labels that suggest a row of sums."""
+    labels = counts["label"]
+    return sorted(labels.filter(labels.str.contains(f"(?i)^(?:{TOTAL}):?$")))
 
 
 def _rank(label: str) -> tuple[int, float, str, str]:

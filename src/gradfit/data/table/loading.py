@@ -1,6 +1,6 @@
 """Loading a table in this process: into memory if it fits, and onto disk if not."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -55,7 +55,8 @@ def _load(table: Table, roles: Roles, read: Read, store: Store[Any]) -> Dataset:
 
 
 def _dataset(store: Store[Any], prepared: Prepared) -> Dataset:
-    schema, decode = prepared.schema, prepared.schema.encode
+    schema = prepared.schema
+    decode: Callable[[Any], Rows] = schema.encode
     is_view = schema.degree == 1 and not schema.categories and schema.quantities[0].fill is None
     if store.spool is None or not is_view:  # a view is so cheap that each pass can take it anew
         store.update(partial(_encoded, schema))

@@ -13,7 +13,7 @@ from gradfit.data.table.cells import Cells
 from gradfit.data.table.census import MAX_LEVELS, Census, complete_rows
 from gradfit.data.table.chunks import Table
 from gradfit.data.table.kinds import Reading, converted, kind_of, settle_readings
-from gradfit.data.table.levels import category, is_nearly_unique
+from gradfit.data.table.levels import category, is_nearly_unique, totals_among
 from gradfit.data.table.plan import Plan
 from gradfit.data.table.schema import MISSING_LEVEL, Category, Quantity, TableSchema
 from gradfit.data.table.survey import Kind, Survey
@@ -135,6 +135,7 @@ class _Account:
     baselines: list[str] = field(default_factory=list)
     joined: list[str] = field(default_factory=list)
     imputed: list[str] = field(default_factory=list)
+    totals: list[str] = field(default_factory=list)
 
     def notes(self) -> list[str]:
         notes = {
@@ -142,6 +143,7 @@ class _Account:
             "Baselines": listed(self.baselines, 20),
             "Read as one level, unless named in --categorical": listed(self.joined, 4),
             "Filled with the column's mean": listed(self.imputed),
+            "Fitted as data, so delete them if they are sums": listed(self.totals),
         }
         return [f"{lead}: {items}." for lead, items in notes.items() if items]
 
@@ -234,6 +236,9 @@ def _categories(census: Census, plan: Plan, account: _Account) -> dict[str, Cate
         if levels.counts is None and not optional:
             remedy = "Name it in --categorical to fit them all." if is_feature else "Set --target."
             raise InputError(f"Column {quoted(name)} has over {MAX_LEVELS:,} labels. {remedy}")
+        if levels.counts is not None:
+            totals = totals_among(levels.counts)
+            account.totals += [f"rows with {quoted(label)} in {name}" for label in totals]
         if levels.counts is None:
             account.left_out.append(f"{name} (over {MAX_LEVELS:,} labels)")
         elif optional and is_nearly_unique(levels.counts):

@@ -117,8 +117,8 @@ def _locate(schema: TableSchema, table: Table, notes: list[str]) -> dict[str, st
             used = {*needed, schema.target}
             return {name: own for name, own in zip(order, present, strict=True) if name in used}
     raise InputError(
-        f"{table.name} has {counted(len(table.columns), 'column')} and no usable names, but the model "
-        f"needs {len(needed)}: {listed(map(quoted, needed), 12)}. "
+        f"{table.name} has {counted(len(table.columns), 'column')} and no usable names, "
+        f"but the model needs {len(needed)}: {listed(map(quoted, needed), 12)}. "
         "Give those in that order, or name the columns."
     )
 

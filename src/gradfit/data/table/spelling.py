@@ -18,6 +18,8 @@ NO_NUMBER = NO_LABEL | {"none", "missing", "-", "--", "–", "—", ".", ".."}
 """The same among numbers and dates, where a few more cannot be meant as labels."""
 
 PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+TOTAL = r"(?:grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal|合计|总计"
+"""The labels of a row that sums others, in lower case."""
 _NUMBERS = {mark: re.compile(numbers.pattern(mark)) for mark in numbers.MARKS}
 _TRIMMINGS = re.compile(rf"{numbers.UNIT}|^[(−–]|[-)]$")
 _DATE = re.compile(dates.PATTERN)
