@@ -13,7 +13,7 @@ from gradfit.linear.ladder import Ladder
 from gradfit.linear.losses import Huber, Softmax
 from gradfit.linear.planner import DENSE_FACTOR_LIMIT, Rung
 from gradfit.linear.preconditioners import Factor
-from gradfit.namespace import Array, Floats, namespace
+from gradfit.namespace import Array, Floats, namespace, to_host
 from gradfit.optimize.problem import dot
 from gradfit.optimize.stopping import Status
 
@@ -108,14 +108,14 @@ def _inverse_hessian_root(
     design: Design, solution: Solution, theta: Floats
 ) -> tuple[Floats, NullSpace]:
     if solution.factor is not None and solution.null is not None:
-        scaled = solution.factor.root * design.scale[:, None]
+        scaled = (root := to_host(solution.factor.root)) * design.scale[:, None]
         if design.mass * dot(scaled, scaled) < INFLATION_LIMIT:
-            return solution.factor.root, solution.null
+            return root, solution.null
     ladder = Ladder(design, design.J, [Rung("double"), Rung("qr")], INFLATION_LIMIT)
     M = ladder.at(theta)
     assert isinstance(M, Factor)
     assert ladder.null is not None
-    return M.root, ladder.null
+    return to_host(M.root), ladder.null
 
 
 def _rows_with_weight(design: Design) -> int:
@@ -138,4 +138,4 @@ def _score_grams(
             squares = squares * (rows.weights if frequency else rows.weights**2)
         return tuple(rows.X.gram(squares[:, k], origin)[0] for k in range(squares.shape[1]))
 
-    return design.J.in_basis(basis, theta).counted().reduce(kernel, tall=True)
+    return tuple(map(to_host, design.J.in_basis(basis, theta).counted().reduce(kernel, tall=True)))

@@ -97,7 +97,7 @@ def load_arrays(data: Any, roles: Roles, read: Read) -> Dataset:
             "Pass X as a frame, or choose an array's columns with features."
         )
     check_degree(roles.degree)
-    X = as_block(data)
+    X = as_block(_host_view(data))
     (n, width), home = X.shape, _home(X)
     if n == 0:
         raise InputError("X has no rows, so there is nothing to fit.")
@@ -135,6 +135,15 @@ def as_block(data: Any, width: int = 1) -> Block:
     if X.ndim != 2:
         raise InputError(f"X has {X.ndim} dimensions, but it needs two: rows and columns.")
     return DenseBlock(X)
+
+
+def _host_view(data: Any) -> Any:
+    """A PyTorch tensor in main memory as a NumPy view, which gets the threaded blocks."""
+    on_host = getattr(data, "is_cpu", False) and str(data.dtype) in (
+        "torch.float32",
+        "torch.float64",
+    )
+    return data.detach().numpy() if on_host else data
 
 
 def _home(X: Block) -> Array:

@@ -99,6 +99,7 @@ class Source(ABC):
     """About how many numbers of the design are stored."""
     outputs: int
     """Columns of `y`."""
+    on_device: bool = False
     in_memory: bool = False
     """Whether part of the rows can be visited at that part of the cost of a pass."""
 
@@ -110,7 +111,10 @@ class Source(ABC):
         *,
         tall: bool = False,
     ) -> Result:
-        """One pass: `kernel` on every block, combined in a fixed order, with arrays on the host."""
+        """One pass: `kernel` on every block, combined in a fixed order.
+
+        Results come to the host, except that those of a `tall` kernel stay on their device.
+        """
 
     @abstractmethod
     def blocks(self) -> Iterator[Rows]:
@@ -162,6 +166,7 @@ class MemorySource(Source):
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
         self.shape, self.entries, self.outputs = rows.X.shape, rows.X.entries, rows.y.shape[1]
+        self.on_device = rows.on_device
         self._splits: dict[bool, list[Rows]] = {}
 
     def _split(self, tall: bool) -> list[Rows]:
@@ -176,10 +181,10 @@ class MemorySource(Source):
         *,
         tall: bool = False,
     ) -> Result:
-        if not self.rows.on_device:
+        if not self.on_device:
             return map_reduce(kernel, combine, self._split(tall))
-        total: Result = _fetched(reduce(combine, map(kernel, self._split(tall))))
-        return total
+        total = reduce(combine, map(kernel, self._split(tall)))
+        return total if tall else _fetched(total)  # type: ignore[no-any-return]
 
     def blocks(self) -> Iterator[Rows]:
         return iter(self._split(False))
@@ -210,6 +215,7 @@ class MappedSource(Source):
         self.shape = (source.shape[0], width)
         self.entries = source.entries * width // max(source.shape[1], 1)
         self.outputs, self.in_memory = source.outputs, source.in_memory
+        self.on_device = source.on_device
 
     def reduce(
         self,

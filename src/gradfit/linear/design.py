@@ -176,6 +176,7 @@ def survey(
         quadratic=isinstance(loss, Squared),
         classes=loss.classes if isinstance(loss, Softmax) else 1,
         levels=max(map(len, dataset.categories), default=0),
+        on_device=source.on_device,
     )
     step = 1 if standardize or shape.small else plan(shape).rungs[0].step
     columns = moments(source.thinned(step)) if step > 1 else None

@@ -8,7 +8,6 @@ import numpy as np
 from gradfit.data.sources import Rows
 from gradfit.linear.objective import Objective
 from gradfit.namespace import Array, Floats, beside, namespace, to_host
-from gradfit.optimize.problem import norm
 
 DEPENDENT = 1e-13
 """A combination of columns this small, beside the columns themselves, is only rounding."""
@@ -18,42 +17,48 @@ class TooRough(Exception):
     """The rows or the precision at hand cannot resolve the curvature."""
 
 
-def equilibrated(matrix: Floats) -> tuple[Floats, Floats]:
+def equilibrated(matrix: Array) -> tuple[Array, Array]:
     """The matrix scaled to a unit diagonal, so that units decide nothing, and that scale."""
-    scale = np.sqrt(matrix.diagonal())
-    scale[~(scale > 0)] = 1
-    return matrix / scale / scale[:, None], scale
+    xp = namespace(matrix)
+    scale = xp.sqrt(xp.linalg.diagonal(matrix))
+    scale[~(scale > 0)] = 1.0
+    unit = matrix / scale
+    unit /= scale[:, None]
+    return unit, scale
 
 
-def inverse_root(matrix: Floats, limit: float) -> Floats:
+def inverse_root(matrix: Array, limit: float) -> Array:
     """W with WWᵀ = matrix⁻¹, unless the scaled matrix has an eigenvalue below 1/`limit`."""
-    unit, scale = equilibrated(matrix)
+    xp, (unit, scale) = namespace(matrix), equilibrated(matrix)
     try:
-        root = _inverse_of_lower(np.linalg.cholesky(unit)).T
-    except np.linalg.LinAlgError:
+        root = _inverse_of_lower(xp.linalg.cholesky(unit)).T
+    except (np.linalg.LinAlgError, RuntimeError):  # the latter is PyTorch's; CuPy gives NaN
         raise TooRough from None
-    if not (np.vdot(root, root) <= limit or _largest_eigenvalue(root) <= limit):
+    if not (float(xp.linalg.vector_norm(root)) ** 2 <= limit or _largest_eigenvalue(root) <= limit):
         raise TooRough
     root /= scale[:, None]
     return root
 
 
-def _inverse_of_lower(L: Floats) -> Floats:
-    """By halves. NumPy has no triangular solver, and importing SciPy's would double start-up."""
-    if len(L) <= 64:
-        return np.asarray(np.linalg.inv(L), dtype=np.float64)
-    k, inverse = len(L) // 2, np.zeros_like(L)
+def _inverse_of_lower(L: Array) -> Array:
+    """By halves. The array API has no triangular solver, and SciPy's would double start-up."""
+    xp, k = namespace(L), L.shape[0] // 2
+    if k <= (32 if xp is np else 256):
+        return xp.linalg.inv(L)
+    inverse = xp.zeros_like(L)
     inverse[:k, :k], inverse[k:, k:] = _inverse_of_lower(L[:k, :k]), _inverse_of_lower(L[k:, k:])
     inverse[k:, :k] = -(inverse[k:, k:] @ L[k:, :k]) @ inverse[:k, :k]
     return inverse
 
 
-def _largest_eigenvalue(root: Floats) -> float:
+def _largest_eigenvalue(root: Array) -> float:
     """Of WWᵀ, by power iteration from W's longest column."""
-    v = root[:, np.argmax(np.einsum("ij,ij->j", root, root))]
+    xp = namespace(root)
+    length = xp.linalg.vector_norm
+    v = root[:, int(xp.argmax(length(root, axis=0)))]
     for _ in range(5):
-        v = root @ (v / norm(v) @ root)
-    return norm(v)
+        v = root @ (v / length(v) @ root)
+    return float(length(v))
 
 
 class NullSpace(NamedTuple):
@@ -141,4 +146,4 @@ def whitening(R: Floats, null: NullSpace) -> Floats:
     if null.axes.size:
         complete = np.linalg.qr(null.axes * null.scale[:, None], mode="complete")[0]
         kept = complete[:, null.axes.shape[1] :] / null.scale[:, None]
-    return kept @ _inverse_of_lower(_upper(R @ kept).T).T
+    return np.asarray(kept @ _inverse_of_lower(_upper(R @ kept).T).T)

@@ -22,7 +22,7 @@ from gradfit.linear.objective import Objective
 from gradfit.linear.planner import Rung
 from gradfit.linear.preconditioners import Factor, Preconditioner, diagonal
 from gradfit.linear.survey import unusable_value
-from gradfit.namespace import Floats
+from gradfit.namespace import Array, Floats, beside, namespace, to_host
 
 SINGLE_LIMIT = 1e4
 """The largest inverse eigenvalue of a scaled Gram matrix that float32 resolves."""
@@ -72,34 +72,40 @@ class Ladder:
         single, step, K = self.rung.kind == "single", self.rung.step, self.design.shape.classes
         if single and not 1e-12 < self.design.scale.min() <= self.design.scale.max() < 1e12:
             raise TooRough
-        H, mass = self.J.thinned(step).hessian(theta, single)
-        if not np.isfinite(H).all() or not mass > 0:
+        H, mass = self.J.thinned(step).hessian(theta, single, resident=True)
+        xp = namespace(H)
+        if not (xp.all(xp.isfinite(xp.linalg.diagonal(H))) and mass > 0):
             raise TooRough
         if self.null is None:
             self.null, root = self._identify(H[::K, ::K], single)
             if root is not None and self.J.l2 is None and K == 1:
                 return Factor(root, mass, step)
-        null = self.null if self.J.l2 is None else NullSpace.none(self.J.size)
-        if null.axes.size:
-            pull = null.axes * null.scale[:, None] ** 2
-            H = H + _for_each_class(mass * pull @ pull.T, K)
+        limit = SINGLE_LIMIT if single else DOUBLE_LIMIT
         if self.J.l2 is not None:
-            H = H + np.diag(np.repeat(self.J.l2, K))
-        root = inverse_root(fix_gauge(H, K), SINGLE_LIMIT if single else DOUBLE_LIMIT)
+            xp.reshape(H, (-1,), copy=False)[:: H.shape[0] + 1] += beside(
+                H, np.repeat(self.J.l2, K)
+            )
+        if self.J.l2 is not None or not self.null.axes.size:
+            return Factor(inverse_root(fix_gauge(H, K), limit), mass, step)
+        # Stiffen the null space so that the matrix can be factored, then keep steps out of it.
+        pull = self.null.axes * self.null.scale[:, None] ** 2
+        root = inverse_root(
+            fix_gauge(to_host(H) + _for_each_class(mass * pull @ pull.T, K), K), limit
+        )
         return Factor(
-            null.remove_from(root.reshape(self.J.size, -1)).reshape(root.shape), mass, step
+            self.null.remove_from(root.reshape(self.J.size, -1)).reshape(root.shape), mass, step
         )
 
-    def _identify(self, gram: Floats, single: bool) -> tuple[NullSpace, Floats | None]:
+    def _identify(self, gram: Array, single: bool) -> tuple[NullSpace, Array | None]:
         """The null space, and with full rank the factor that proves it."""
         try:
-            return NullSpace.none(len(gram)), inverse_root(
+            return NullSpace.none(self.J.size), inverse_root(
                 gram, SINGLE_LIMIT if single else self.rank_limit
             )
         except TooRough:
             if single:
                 raise
-        vectors = suspects(gram, self.rank_limit)
+        vectors = suspects(to_host(gram), self.rank_limit)
         confirm_null(self.J, vectors, self.design.magnitude, self.design.baseline.total)
         return NullSpace.spanned_by(vectors, self.design.scale), None
 

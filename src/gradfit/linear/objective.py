@@ -8,8 +8,11 @@ import numpy as np
 from gradfit.data.blocks import Block, DenseBlock, Indices
 from gradfit.data.sources import Rows, Source
 from gradfit.linear.losses import Loss, Squared
-from gradfit.namespace import Array, Floats, beside, namespace
+from gradfit.namespace import Array, Floats, beside, namespace, to_host
 from gradfit.optimize.problem import Point
+
+RESIDENT_ABOVE = 256
+"""A Hessian wider than this is factored faster on a GPU than it is fetched from one."""
 
 
 @dataclass
@@ -22,7 +25,7 @@ class Meter:
 class Hessian(NamedTuple):
     """Of the losses alone. Under softmax it has a row for every entry of θ, in C order."""
 
-    matrix: Floats
+    matrix: Array
     mass: float
     """The total weight of curvature, which turns dᵀHd into a mean square of the predictor."""
 
@@ -99,8 +102,13 @@ class Objective:
             products = products - self.centre[:, None] * sums
         return np.concatenate([sums[None], products])
 
-    def hessian(self, theta: Floats | None, single: bool = False) -> Hessian:
-        """factor · Zᵀdiag(weight·h)Z, with h the loss's curvature at θ, or 1 if there is no θ."""
+    def hessian(
+        self, theta: Floats | None, single: bool = False, *, resident: bool = False
+    ) -> Hessian:
+        """factor · Zᵀdiag(weight·h)Z, with h the loss's curvature at θ, or 1 if there is no θ.
+
+        If it may be `resident`, the matrix of a wide problem on a GPU stays there.
+        """
         loss = self.loss
         w, b = (None, None) if theta is None or self.quadratic else self.unpack(theta)
         centre = np.zeros(self.source.shape[1]) if self.centre is None else self.centre
@@ -116,15 +124,16 @@ class Objective:
             )
 
         grams = self.counted().reduce(kernel, tall=True)
-        matrices = [self._bordered(*parts) for parts in grams]
-        mass = self.factor * float(sum(total for *_, total in grams))
+        stays = resident and len(grams) == 1 and self.size > RESIDENT_ABOVE
+        matrices = [self._bordered(*(parts if stays else map(to_host, parts))) for parts in grams]
+        mass = self.factor * sum(float(total) for *_, total in grams)
         return Hessian(matrices[0] if w is None else loss.hessian(matrices), mass)
 
-    def _bordered(self, gram: Floats, sums: Floats, total: float) -> Floats:
+    def _bordered(self, gram: Array, sums: Array, total: Array) -> Array:
         if not self.intercept:
             return gram * self.factor
-        whole = np.empty((self.size, self.size))
-        whole[0, 0], whole[0, 1:], whole[1:, 0], whole[1:, 1:] = total, sums, sums, gram
+        whole = namespace(gram).empty((self.size, self.size), dtype=gram.dtype, device=gram.device)
+        whole[0, 0], whole[0, 1:], whole[1:, 0], whole[1:, 1:] = float(total), sums, sums, gram
         whole *= self.factor
         return whole
 
@@ -182,4 +191,6 @@ class Objective:
 
 
 def _column_sums(r: Array) -> Array:
-    return np.add.reduce(r) if isinstance(r, np.ndarray) else namespace(r).sum(r, axis=0)
+    if isinstance(r, np.ndarray):
+        return np.add.reduce(r)
+    return namespace(r).ones_like(r[:, 0]) @ r  # CuPy sums along one axis on a single core

@@ -22,6 +22,7 @@ class Shape(NamedTuple):
     ridge: bool = False
     levels: int = 0
     """The indicator columns of the largest category."""
+    on_device: bool = False
 
     @property
     def small(self) -> bool:
@@ -34,7 +35,8 @@ class Shape(NamedTuple):
     def gram_passes(self, single: bool) -> float:
         """The time of a Hessian from every row, in gradient passes."""
         per_row = self.entries / self.rows
-        one = 1.5 + self.columns / (55 if single else 25) if self.dense else 3 + 2 * per_row
+        columns_per_pass = 140 if self.on_device else 55 if single else 25
+        one = 1.5 + self.columns / columns_per_pass if self.dense else 3 + 2 * per_row
         return one * max(self.classes * (self.classes - 1) // 2, 1)
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 
 from gradfit.data.sources import Rows
 from gradfit.linear.objective import Objective, predictor, weighted
-from gradfit.namespace import Array, Floats, namespace
+from gradfit.namespace import Array, Floats, beside, namespace, to_host
 from gradfit.optimize.problem import dot, norm
 
 FACTOR, BOUND, ESTIMATE = "a matrix factor", "the bound that l2 gives", "an estimate"
@@ -39,7 +39,7 @@ class Factor:
     unlucky it is.
     """
 
-    root: Floats
+    root: Array
     mass: float
     step: int = 1
     resolved: bool = True
@@ -49,12 +49,16 @@ class Factor:
     def caution(self) -> float:
         return float(self.step**0.5)
 
+    def _whitened(self, g: Floats) -> Array:
+        return self.root.T @ beside(self.root, g.reshape(self.root.shape[0], -1))
+
     def solve(self, g: Floats) -> Floats:
-        return (self.root @ (self.root.T @ g.reshape(len(self.root), -1))).reshape(g.shape)
+        step: Floats = to_host(self.root @ self._whitened(g))
+        return step.reshape(g.shape)
 
     def distance(self, g: Floats) -> tuple[float, str]:
-        whitened = self.root.T @ g.reshape(len(self.root), -1)
-        return (self.caution * norm(whitened) / self.mass**0.5 if self.resolved else inf), FACTOR
+        length = norm(to_host(self._whitened(g))) if self.resolved else inf
+        return self.caution * length / self.mass**0.5, FACTOR
 
 
 @dataclass(frozen=True)
