@@ -35,6 +35,11 @@ def atomically(path: AnyPath, inputs: Iterable[AnyPath] = ()) -> Iterator[Path]:
                 _replace(draft, target)
 
 
+def write_text(path: AnyPath, text: str) -> None:
+    with atomically(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
 def require_writable(path: AnyPath, inputs: Iterable[AnyPath] = ()) -> None:
     """Refuse now what `atomically` would refuse later, after the work is done."""
     with _failures_explained(path):

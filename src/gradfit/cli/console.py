@@ -1,0 +1,74 @@
+"""The command's dealings with its terminal and its process: messages, signals and exit codes."""
+
+import io
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from enum import IntEnum
+from typing import NoReturn
+
+from gradfit import progress
+from gradfit.cli.progress_line import ProgressLine
+from gradfit.terminal import printable
+
+
+class Exit(IntEnum):
+    SUCCESS = 0
+    NO_OPTIMUM = 1
+    BAD_INPUT = 2
+    INTERRUPTED = 130
+    BROKEN_PIPE = 141
+    TERMINATED = 143
+
+
+def result(text: str) -> None:
+    clear_progress()
+    print(text, flush=True)
+
+
+def aside(text: str) -> None:
+    clear_progress()
+    print(text, file=sys.stderr)
+
+
+def note(text: str) -> None:
+    aside(f"note: {printable(text)}")
+
+
+def error(text: str) -> None:
+    aside(f"gradfit: error: {printable(text)}")
+
+
+def clear_progress() -> None:
+    if isinstance(line := progress.listener.get(), ProgressLine):
+        line.clear()
+
+
+@contextmanager
+def attached() -> Iterator[None]:
+    """While a command runs, warnings are notes, progress shows, and SIGTERM unwinds the stack."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with ExitStack() as undo:
+        undo.enter_context(warnings.catch_warnings())
+        warnings.showwarning = lambda message, *_, **__: note(str(message))
+        if threading.current_thread() is threading.main_thread():
+            undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _terminate))
+        if sys.stderr.isatty():
+            undo.callback(progress.listener.reset, progress.listener.set(ProgressLine(sys.stderr)))
+            undo.callback(clear_progress)
+        yield
+
+
+def _terminate(*_: object) -> NoReturn:
+    """Leave by an exception, so that temporary files are removed."""
+    raise SystemExit(Exit.TERMINATED)
+
+
+def let_ctrl_c_end_waits() -> None:
+    """Importing Polars makes the system resume a wait for input after Ctrl-C. Undo that."""
+    if sys.platform != "win32":
+        signal.siginterrupt(signal.SIGINT, True)

@@ -1,0 +1,246 @@
+"""The grammar of the command line. It imports nothing heavy, so that --help is instant."""
+
+import csv
+import re
+from argparse import (
+    ArgumentParser,
+    ArgumentTypeError,
+    BooleanOptionalAction,
+    Namespace,
+    RawDescriptionHelpFormatter,
+)
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from gradfit import __version__
+from gradfit.errors import InputError
+
+LOSSES = ("squared", "huber", "logistic", "poisson")
+METHODS = ("auto", "gd", "momentum", "nesterov", "adam", "lbfgs", "normal", "qr")
+SCHEDULES = ("fixed", "decay", "adaptive", "search")
+RULES = ("optimal", "step", "cost", "gradient")
+VIEWS = ("cost", "contours", "fit", "residuals", "coefficients", "path")
+
+DATA = "CSV or other text, .gz, Parquet, .xlsx, LIBSVM, .mat, a folder of parts, or - for stdin"
+OVERVIEW = """\
+examples:
+  gradfit demo
+  gradfit fit sales.csv --target price -o model.json
+  gradfit predict model.json new.csv -o predictions.csv
+
+Run 'gradfit COMMAND --help' for a command's options."""
+FIT = """\
+examples:
+  gradfit fit sales.csv --target price -o model.json
+  gradfit fit churn.csv --target left --loss logistic --l1 cv --holdout 0.2
+  gradfit fit points.csv --method gd --rate 0.01 --max-iter 1500 --plot cost.png
+
+exit codes:
+  0 converged, or stopped by your own rule    2 bad input or usage
+  1 incomplete, unbounded or diverged         130 Ctrl-C"""
+PREDICT = """\
+example:
+  gradfit predict model.json new.csv --carry id -o predictions.csv"""
+COMPARE = """\
+examples:
+  gradfit compare points.csv --report explorer.html
+  gradfit compare points.csv --methods gd,adam --rates 0.001,0.01 --plot race.png"""
+
+
+class _Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(
+            allow_abbrev=False, formatter_class=RawDescriptionHelpFormatter, **settings
+        )
+        # Before Python 3.14, the value in `--start -1,2` would be taken for an option.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Each command refuses what it does not know, since it can suggest the nearest option."""
+        parsed, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            from difflib import get_close_matches
+
+            options = list(self._option_string_actions)
+            nearest = get_close_matches(unknown[0].partition("=")[0], options, n=1, cutoff=0.75)
+            guess = f" (did you mean {nearest[0]}?)" if nearest else ""
+            self.error(f"{unknown[0]!r} is not expected here{guess}")
+        return parsed, []
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See '{self.prog} --help'.")
+
+
+def parse(argv: Sequence[str] | None) -> Namespace:
+    parser = _Parser(
+        prog="gradfit",
+        description="Linear models by gradient descent: no tuning, and an honest verdict.",
+        epilog=OVERVIEW,
+    )
+    parser.add_argument("--version", action="version", version=f"gradfit {__version__}")
+    commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
+
+    def command(name: str, operands: str, purpose: str, epilog: str | None = None) -> _Parser:
+        usage, description = f"gradfit {name} {operands}", f"{purpose[0].upper()}{purpose[1:]}."
+        return commands.add_parser(
+            name, help=purpose, usage=usage, description=description, epilog=epilog
+        )
+
+    _fit(command("fit", "DATA [options]", "fit a linear model to a file", FIT))
+    _predict(command("predict", "MODEL.json DATA [options]", "predict with a saved model", PREDICT))
+    _compare(command("compare", "DATA [options]", "race methods and rates on a file", COMPARE))
+    command("demo", "", "fit a small synthetic table, step by step")
+    args = parser.parse_args(argv)
+    if args.command is None:
+        parser.error("give a command: fit, predict, compare or demo")
+    return args
+
+
+# fmt: off
+def _fit(parser: ArgumentParser) -> None:
+    _problem(parser)
+    add = parser.add_argument_group("inference").add_argument
+    add("--stderr", choices=("classical", "robust", "none"),
+        help="the kind of standard errors (default: classical, where the columns are few)")
+    add("--frequency", action="store_true", help="the weights count rows, and are not precisions")
+    add("--holdout", type=_number, default=0.0, metavar="FRACTION",
+        help="leave this share of the rows out, and measure the model on it")
+
+    add = parser.add_argument_group(
+        "method", "The default needs no settings. Any of these without --method means gd."
+    ).add_argument
+    add("--method", choices=METHODS, metavar="NAME", help=f"{', '.join(METHODS)} (default: auto)")
+    add("--rate", type=_number, metavar="R", help="the learning rate (default: a safe one)")
+    add("--schedule", choices=SCHEDULES,
+        help="how the rate changes (default: fixed, or decay with batches)")
+    add("--batch-size", type=_whole, metavar="N", help="rows in a mini-batch (default: all)")
+    add("--start", type=_start, metavar="zeros|random|V1,V2,...",
+        help="the first point; values give the intercept first (default: zeros)")
+    _stopping(parser)
+    _reading(parser, to_fit=True)
+
+    add = parser.add_argument_group("output").add_argument
+    add("-o", "--output", metavar="MODEL.json", help="save the model")
+    add("--json", action="store_true", help="print the result as one JSON object")
+    add("--trace", action="store_true", help="print the cost at each iteration")
+    add("--plot", metavar="FILE", help="draw a picture, as .png, .svg or .pdf")
+    add("--view", choices=VIEWS, metavar="KIND",
+        help=f"what --plot draws: {', '.join(VIEWS)} (default: cost)")
+    add("--report", metavar="FILE.html", help="write a page with the verdict and diagnostics")
+
+
+def _predict(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL.json", help="a model that 'gradfit fit -o' saved")
+    parser.add_argument("data", metavar="DATA", help=DATA)
+    add = parser.add_argument_group("output").add_argument
+    add("-o", "--output", metavar="FILE.csv", help="where to write (default: standard output)")
+    add("--carry", **_NAMES, help="columns to copy beside the predictions, such as an id")
+    _reading(parser, to_fit=False)
+
+
+def _compare(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("runs").add_argument
+    add("--methods", **_NAMES, help=f"any of {', '.join(METHODS)}")
+    add("--rates", type=_numbers, metavar="R1,R2",
+        help="learning rates (default: some around the stability limit)")
+    add("--plot", metavar="FILE", help="draw all runs in one picture, as .png, .svg or .pdf")
+    add("--report", metavar="FILE.html", help="write a page on which to explore the runs")
+    _problem(parser)
+    _stopping(parser)
+    _reading(parser, to_fit=True)
+
+
+def _problem(parser: ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help=DATA)
+    add = parser.add_argument_group("columns").add_argument
+    add("--target", metavar="COL", help="what to predict (default: the last column, or the label)")
+    add("--features", **_NAMES, help="the columns to predict from (default: all the others)")
+    add("--drop", **_NAMES, help="columns to leave out")
+    add("--categorical", **_NAMES, help="columns to take as categories, whatever they hold")
+    add("--degree", type=_whole, default=1, metavar="N",
+        help="the highest power of each numeric column (default: 1)")
+    add("--weights", metavar="COL", help="each row's weight")
+    add("--offset", metavar="COL", help="added to the linear predictor, such as log exposure")
+
+    add = parser.add_argument_group("model").add_argument
+    add("--loss", choices=LOSSES, default="squared", help="(default: squared)")
+    add("--threshold", type=_number, metavar="X",
+        help="where Huber's loss turns straight (default: 1.345 robust standard deviations)")
+    add("--l1", type=_strength, default=0.0, metavar="X|cv",
+        help="the lasso penalty, or cv to choose it by cross-validation")
+    add("--l2", type=_strength, default=0.0, metavar="X|cv", help="the ridge penalty, or cv")
+    add("--folds", type=_whole, metavar="N", help="the folds of cross-validation (default: 5)")
+    add("--no-intercept", dest="intercept", action="store_false", help="fit through the origin")
+    add("--standardize", action=BooleanOptionalAction,
+        help="apply penalties and steps to standardised columns (default: only with cv)")
+    add("--cost", choices=("mean", "sum"), default="mean",
+        help="average the rows' losses or add them (default: mean)")
+    add("--seed", type=_whole, default=0, metavar="N", help="of everything random (default: 0)")
+
+
+def _stopping(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("stopping").add_argument
+    add("--stop", choices=RULES, default="optimal",
+        help="what must fall below --tol: the distance to the optimum (the default), the length "
+        "of a step, the change in cost, or the length of the gradient")
+    add("--tol", type=_number, metavar="X", help="(default: 1e-6)")
+    add("--max-iter", type=_whole, metavar="N", help="the most updates, or epochs with batches")
+
+
+def _reading(parser: ArgumentParser, *, to_fit: bool) -> None:
+    add = parser.add_argument_group(
+        "reading", "The file itself usually tells. A message names the option when it does not."
+    ).add_argument
+    if to_fit:
+        add("--missing", choices=("drop", "impute", "error"),
+            help="a missing number drops its row (the default), takes the mean, or is an error")
+    add("--sheet", metavar="NAME|N", help="of a workbook (default: the first that is filled)")
+    add("--encoding", metavar="NAME", help="if not UTF-8, UTF-16, Windows-1252 or GBK")
+    add("--delimiter", metavar="CHAR|tab|space", help="what separates the cells")
+    add("--header", action=BooleanOptionalAction, help="whether the first row holds names")
+    add("--decimal", choices=(".", ","), metavar=".|,", help="settles what 1,234 means")
+    add("--dates", choices=("dmy", "mdy", "ymd"), help="settles what 03/04/2024 means")
+    add("--variables", type=_names, metavar="X,Y", help="the matrix and the target of a .mat file")
+    add("--memory", metavar="SIZE",
+        help="stream data larger than this, such as 256MB (default: half of what is available)")
+    if to_fit:
+        add("--scheduler", metavar="ADDRESS", help="fit on the workers of this Dask scheduler")
+# fmt: on
+
+
+def _names(text: str) -> list[str]:
+    """Separated as in CSV, so that a name in double quotes may hold a comma."""
+    cells = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
+    if not (names := [cell.strip() for cell in cells if cell.strip()]):
+        raise ArgumentTypeError("it needs at least one name")
+    return names
+
+
+_NAMES: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "A,B"}
+
+
+def _number(text: str, expected: str = "a number") -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not {expected}") from None
+
+
+def _whole(text: str) -> int:
+    if text.isdecimal() and len(text) < 100:
+        return int(text)
+    if not (number := _number(text, "a whole number")).is_integer():  # 1e6 is one
+        raise ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(number)
+
+
+def _numbers(text: str, expected: str = "a number") -> list[float]:
+    return [_number(part, expected) for part in text.split(",")]
+
+
+def _strength(text: str) -> float | str:
+    return text if text == "cv" else _number(text, "a number or cv")
+
+
+def _start(text: str) -> list[float] | str:
+    return text if text in ("zeros", "random") else _numbers(text, "zeros, random or a number")

@@ -1,0 +1,71 @@
+"""`gradfit predict`."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+
+from gradfit import model_file, progress
+from gradfit.cli import console, options
+from gradfit.cli.console import Exit
+from gradfit.cli.score import Score
+from gradfit.cli.sheet import Sheet
+from gradfit.data.arrays import ArraySchema
+from gradfit.data.dataset import Scored
+from gradfit.errors import InputError
+from gradfit.model import Model
+from gradfit.output import atomically
+
+
+def run(args: Namespace) -> Exit:
+    console.let_ctrl_c_end_waits()
+    options.check_outputs(args)
+    model = model_file.load(args.model)
+    if isinstance(model.schema, ArraySchema):
+        raise InputError(
+            f"{args.model} was fitted on an array, so it cannot find its columns in a file. "
+            "Predict in Python with gradfit.load, or fit on a file or a frame."
+        )
+    notes: list[str] = []
+    score, rows = Score(model), 0
+    with _opened(args.output) as sink, np.errstate(all="ignore"):
+        sheet = Sheet(sink)
+        for part in model.scored(args.data, notes, read=options.read(args), carry=args.carry or ()):
+            console.clear_progress()
+            sheet.append(_columns(model, part))
+            score.add(part)
+            rows += len(part.predictor)
+            progress.report(f"predicted {rows:,} rows")
+    for note in [*notes, *score.notes()]:
+        console.note(note)
+    return Exit.SUCCESS
+
+
+@contextmanager
+def _opened(path: str | None) -> Iterator[IO[bytes]]:
+    if path is None:
+        yield sys.stdout.buffer
+    else:
+        with atomically(path) as draft, draft.open("wb") as file:
+            yield file
+
+
+def _columns(model: Model, part: Scored) -> list[pl.Series]:
+    predictions = model.predictions(part.predictor)
+    own: dict[str, Any] = {"prediction": predictions.tolist() if model.labels else predictions}
+    if model.labels:
+        names = (f"probability_{label}" for label in model.labels)
+        own |= dict(zip(names, model.loss.mean(part.predictor).T, strict=True))
+    if taken := own.keys() & part.carried.keys():
+        raise InputError(
+            f"The column {min(taken)!r} cannot be carried, since the output has its own of that "
+            "name. Rename it, or leave it out."
+        )
+    return [
+        pl.Series(name, values, nan_to_null=True, strict=False)
+        for name, values in (part.carried | own).items()
+    ]

@@ -1,0 +1,90 @@
+"""What `gradfit fit --json` prints. Every outcome has the same keys; what it lacks is null."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from gradfit.errors import DivergenceError
+from gradfit.model import Model, squeezed
+from gradfit.namespace import Floats
+from gradfit.optimize.stopping import Status
+from gradfit.summary import fit_measures
+from gradfit.task import Task
+
+Record = dict[str, Any]
+
+KEYS = (
+    "status", "verdict", "method", "iterations", "cost", "optimal_cost", "distance", "stable_rate",
+    "target", "rows", "rows_dropped", "rank", "loss", "threshold", "labels", "l1", "l2",
+    "intercept", "coefficients", "intercept_standard_error", "standard_errors", "p_values",
+    "intervals", "r_squared", "measures", "holdout", "notes", "cost_history",
+)  # fmt: skip
+_AS_IN_THE_MODEL = (
+    "status", "verdict", "method", "iterations", "cost", "optimal_cost", "distance", "target",
+    "rows", "rows_dropped", "rank", "threshold", "labels", "l1", "l2", "intercept", "holdout",
+    "notes",
+)  # fmt: skip
+
+
+def of_model(model: Model) -> Record:
+    names, first = _distinct(model.schema.names), int(model.has_intercept)
+
+    def by_name(values: Floats) -> Record:
+        return dict(zip(names, squeezed(values[first:]).tolist(), strict=True))
+
+    record = _record(
+        **{key: getattr(model, key) for key in _AS_IN_THE_MODEL},
+        loss=model.loss.name,
+        coefficients=by_name(model.theta),
+        r_squared=model.measures.get("r_squared"),
+        measures=fit_measures(model),
+        cost_history=model.history.cost,
+    )
+    if isinstance(model.inference, str):
+        return record
+    errors, tests = model.inference.stderr, model.inference.tests(model.theta)
+    return record | {
+        "intercept_standard_error": squeezed(errors)[0] if first else None,
+        "standard_errors": by_name(errors),
+        "p_values": by_name(tests.p_value),
+        "intervals": by_name(np.stack([tests.low, tests.high], axis=2)),
+    }
+
+
+def of_divergence(divergence: DivergenceError, task: Task) -> Record:
+    dataset, costs = task.design.dataset, divergence.history.cost
+    return _record(
+        status=Status.DIVERGED,
+        verdict=str(divergence),
+        iterations=len(costs) - 1,
+        cost=costs[-1],
+        stable_rate=divergence.stable_rate,
+        target=dataset.schema.target,
+        rows=task.design.shape.rows,
+        rows_dropped=dataset.rows_dropped,
+        loss=task.design.J.loss.name,
+        notes=dataset.notes,
+        cost_history=costs,
+    )
+
+
+def of_nothing() -> Record:
+    verdict = "Ended by Ctrl-C before there was a fit."
+    return _record(
+        status=Status.INCOMPLETE, verdict=verdict, iterations=0, notes=[], cost_history=[]
+    )
+
+
+def _record(**known: Any) -> Record:
+    return dict.fromkeys(KEYS) | known
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    """A column named x^2 may meet the square of x, and neither may replace the other as a key."""
+    seen, distinct = Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return distinct
