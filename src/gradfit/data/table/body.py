@@ -32,7 +32,7 @@ class Body:
 
     def takes_unsifted(self, last: Record) -> bool:
         """Whether full rows that end with `last` can bypass the sifting."""
-        return not self._held and not self._is_doubtful(last)
+        return not (self._held or self._is_doubtful(last) or _SUMMARY.fullmatch(last.filled[0]))
 
     def sift(self, records: Iterable[Record]) -> Chunk:
         return self._chunk(list(self._data_among(records)))

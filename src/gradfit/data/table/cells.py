@@ -84,9 +84,10 @@ class Cells:
             else:
                 numeric.append(column.dt.epoch("us") / (1e6 * SECONDS_A_DAY))
                 dates.add(name)
-        matrix = np.empty((len(chunk.origin), 0))
-        if numeric:
-            matrix = pl.DataFrame(numeric).to_numpy(order="fortran")
+        # NumPy, unlike Polars, asks for huge pages and gives freed memory back at once.
+        matrix = np.empty((len(chunk.origin), len(numeric)), order="F")
+        for j, column in enumerate(numeric):
+            matrix[:, j] = column.to_numpy()
         positions = {column.name: j for j, column in enumerate(numeric)}
         carried = {name: stored[name] for name in carry}
         return cls(chunk.origin, matrix, positions, texts, frozenset(dates), chunk.decimal, carried)
