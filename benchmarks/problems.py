@@ -1,0 +1,79 @@
+"""The problems that the workloads pose, by shape. Every penalty is chosen here, by a rule."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+from sklearn.linear_model import LassoCV
+
+from benchmarks import data
+from benchmarks.contender import fit
+from benchmarks.problem import Problem
+from gradfit.linear.folds import folds
+
+Design = Callable[[int, int], np.ndarray]
+
+
+def least_squares(rows: int, columns: int, design: Design = data.table) -> Problem:
+    return Problem(X := design(rows, columns), data.measurements(X))
+
+
+def logistic(rows: int, columns: int, design: Design = data.table) -> Problem:
+    return Problem(X := design(rows, columns), data.labels(X), "logistic")
+
+
+def softmax(rows: int, columns: int) -> Problem:
+    return Problem(X := data.table(rows, columns), data.classes(X), "logistic")
+
+
+def poisson(rows: int, columns: int) -> Problem:
+    return Problem(X := data.table(rows, columns), data.counts(X), "poisson")
+
+
+def huber(rows: int, columns: int) -> Problem:
+    """gradfit estimates the threshold on the clock. The peers are given its estimate."""
+    problem = Problem(X := data.table(rows, columns), data.with_outliers(X), "huber")
+    model = fit(problem)
+    clipped = (model.predict(X) - problem.y).clip(-model.threshold, model.threshold)
+    # HuberRegressor fits a scale too, which at its optimum is the clipped residuals' size.
+    epsilon = model.threshold / np.sqrt(np.mean(clipped**2))
+    return replace(problem, threshold=model.threshold, epsilon=epsilon)
+
+
+def with_l2(problem: Problem) -> Problem:
+    """scikit-learn's default strength: alpha = 1, or C = 1."""
+    return replace(problem, l2=1 / problem.rows)
+
+
+def sparse_ridge(rows: int, columns: int) -> Problem:
+    return with_l2(least_squares(rows, columns, data.text))
+
+
+def sparse_logistic(rows: int, columns: int) -> Problem:
+    return with_l2(logistic(rows, columns, data.text))
+
+
+def dense_ridge(rows: int, columns: int) -> Problem:
+    """On standardised columns, with a penalty as large as a column's own curvature."""
+    return replace(least_squares(rows, columns), l2=1.0, standardize=True)
+
+
+def lasso(rows: int, columns: int) -> Problem:
+    """50 columns matter, and the penalty is the universal threshold, σ·√(2 log p / n)."""
+    X, l1 = data.table(rows, columns), float(np.sqrt(2 * np.log(columns) / rows))
+    return Problem(X, data.measurements(X, active=50), l1=l1, standardize=True)
+
+
+def cross_validated_lasso(rows: int, columns: int) -> Problem:
+    """Five folds and 50 strengths over three decades, the same for all.
+
+    All are judged at the strength that a tightly converged search chooses.
+    """
+    problem = lasso(rows, columns)
+    Z, y = (problem.X - problem.X.mean(axis=0)) / data.spreads(problem.X), problem.y
+    strengths = abs(y @ Z).max() / rows * np.geomspace(1, 1e-3, 50)
+    held = [part.holds(SimpleNamespace(positions=np.arange(rows))) for part in folds(5, seed=0)]
+    splits = [(np.flatnonzero(~inside), np.flatnonzero(inside)) for inside in held]
+    best = LassoCV(alphas=strengths, cv=splits, tol=1e-10, max_iter=100_000).fit(Z, y).alpha_
+    return replace(problem, l1=float(best), strengths=strengths, folds=splits)

@@ -1,0 +1,25 @@
+"""The stopwatch."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+PAUSE = 0.2
+"""Seconds for the last run's spinning threads to fall asleep."""
+
+
+def timed(call: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    value = call()
+    return time.perf_counter() - start, value
+
+
+def best_time(call: Callable[[], Any]) -> float:
+    """The best of three rounds. A round repeats a brief call for a tenth of a second."""
+    times: list[float] = []
+    for _ in range(3):
+        time.sleep(PAUSE)
+        end = time.perf_counter() + 0.1
+        while time.perf_counter() < end:
+            times.append(timed(call)[0])
+    return min(times)

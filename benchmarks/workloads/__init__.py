@@ -1,0 +1,15 @@
+"""Every workload by name, in groups."""
+
+from benchmarks.results import Workload
+from benchmarks.workloads import cluster, commands, general, headline, loops, scaling, streaming
+
+GROUPS: dict[str, dict[str, Workload]] = {
+    "headline": headline.WORKLOADS,
+    "commands": commands.WORKLOADS,
+    "general": general.WORKLOADS,
+    "scaling": scaling.WORKLOADS,
+    "loops": loops.WORKLOADS,
+    "streaming": streaming.WORKLOADS,
+    "cluster": cluster.WORKLOADS,
+}
+WORKLOADS = {name: workload for group in GROUPS.values() for name, workload in group.items()}
