@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from gradfit import plots as plots
+    from gradfit import report as report
+    from gradfit.comparison import compare as compare
     from gradfit.data.dataset import Read as Read
     from gradfit.errors import ConvergenceWarning as ConvergenceWarning
     from gradfit.errors import DataWarning as DataWarning
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that the command starts without NumPy.
 _HOMES = {
+    "comparison": ["compare"],
     "data.dataset": ["Read"],
     "errors": ["ConvergenceWarning", "DataWarning", "DivergenceError", "InputError"],
     "fitting": ["fit", "iterate", "path"],
@@ -38,10 +42,13 @@ _HOMES = {
     "optimize.methods": ["GD", "LBFGS", "Adam", "Momentum", "Nesterov"],
     "optimize.stopping": ["Status", "Stop"],
 }
+_MODULES = ["plots", "report"]
 __all__ = [name for names in _HOMES.values() for name in names]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"gradfit.{name}")
     for module, names in _HOMES.items():
         if name in names:
             globals()[name] = getattr(import_module(f"gradfit.{module}"), name)
@@ -50,4 +57,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *__all__, *_MODULES})

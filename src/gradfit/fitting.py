@@ -251,22 +251,27 @@ def path(
             f"The path varies {along}: give its values as strengths, and the other penalty as a number."
         )
     with prepare(X, y, **options, **{along: CV()}) as task:
-        design, grid, penalties = task.along(strengths)
-        thetas, statuses = zip(*walk(design, penalties, TOLERANCE), strict=True)
-    if any(status != Status.CONVERGED for status in statuses):
+        found = path_of(task, strengths)
+    if any(status != Status.CONVERGED for status in found.status):
         warnings.warn(
             "Some fits on the path did not converge: see its status.",
             ConvergenceWarning,
             stacklevel=2,
         )
+    return found
+
+
+def path_of(task: Task, strengths: Sequence[float] | Floats | None = None) -> Path:
+    """The path along the penalty that the task leaves to cross-validation."""
+    design, grid, penalties = task.along(strengths)
+    thetas, statuses = zip(*walk(design, penalties, TOLERANCE), strict=True)
     stack, first = np.array([squeezed(theta) for theta in thetas]), int(design.J.intercept)
-    names = list(design.dataset.schema.names)
     return Path(
-        along,
+        "l1" if isinstance(task.l1, CV) else "l2",
         grid,
         stack[:, first:],
         stack[:, 0] * first,
-        names,
+        list(design.dataset.schema.names),
         list(statuses),
         design.scale[first:],
     )

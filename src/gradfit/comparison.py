@@ -1,0 +1,307 @@
+"""Several methods and rates on one problem, side by side."""
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from math import inf, log10
+from numbers import Real
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradfit import progress
+from gradfit.conditioning import Conditioning, conditioning, with_counterpart
+from gradfit.errors import InputError
+from gradfit.fitting import TO_THE_OPTIMUM, resolve
+from gradfit.linear.auto import LIMIT, Callback, Solution, optimum
+from gradfit.linear.design import Design
+from gradfit.linear.section import as_seen, section
+from gradfit.linear.textbook import EPOCH_LIMIT, SPECTRUM_WIDTH, Landscape
+from gradfit.namespace import Floats
+from gradfit.optimize.methods import LBFGS, METHODS, Descent, Method
+from gradfit.optimize.plane import Surface
+from gradfit.optimize.problem import Point, dot
+from gradfit.optimize.run import History, Iterate
+from gradfit.optimize.stopping import Status, Stop
+from gradfit.summary import Table, html_table
+from gradfit.task import Task, prepare
+from gradfit.terminal import aligned
+from gradfit.verdict import counted, verdict
+
+Choice = str | Descent | LBFGS
+
+AROUND_THE_LIMIT = (0.05, 0.5, 0.9, 1.25)
+"""Shares of the largest stable rate: one crawls, one is safe, one zigzags and one diverges."""
+BUDGET = 8e9
+"""The work of a whole comparison, in numbers read: a few seconds."""
+CALL = 60_000
+"""The work of one gradient on no rows at all."""
+
+
+class Run(NamedTuple):
+    """One method at one rate."""
+
+    method: str
+    rate: float | None
+    status: Status
+    verdict: str
+    history: History
+    distance: float
+    passes: float
+    seconds: float
+    path: Floats
+    """Each θ's coordinates on the comparison's plane."""
+
+    @property
+    def iterations(self) -> int:
+        return len(self.history.cost) - 1
+
+    @property
+    def label(self) -> str:
+        return self.method if self.rate is None else f"{self.method}, rate {self.rate:.3g}"
+
+
+class Arena(NamedTuple):
+    """A landscape, and the plane on which runs over it are drawn."""
+
+    landscape: Landscape
+    surface: Surface
+    conditioning: Conditioning
+    rehearsal: Landscape | None
+    """One with the same iterates at next to no cost and no need of a file, if there is one."""
+
+    @property
+    def lowest_cost(self) -> float:
+        return self.landscape.best.outcome.point.cost
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    runs: list[Run]
+    methods: list[Choice]
+    arenas: list[Arena]
+    """The problem as it was posed, and then with the other choice of `standardize`."""
+    description: str
+    limited: bool
+    """Whether a run was cut short so that the comparison stays quick."""
+
+    def cells(self) -> Table:
+        header = ["method", "rate", "iterations", "passes", "time", "distance", "verdict"]
+        rows = [
+            [
+                run.method,
+                "" if run.rate is None else f"{run.rate:.3g}",
+                f"{run.iterations:,}",
+                f"{run.passes:,.0f}",
+                f"{run.seconds:.2f} s" if run.seconds >= 1 else f"{1000 * run.seconds:.1f} ms",
+                f"{run.distance:.1e}" if run.distance < inf else "-",
+                str(run.status),
+            ]
+            for run in self.runs
+        ]
+        return Table(header, rows, tuple(self._footnotes()))
+
+    def _footnotes(self) -> Iterator[str]:
+        arena = self.arenas[0]
+        if arena.landscape.bounded:
+            yield f"The optimum's cost is {arena.lowest_cost:.8g}."
+        else:
+            yield "No finite optimum exists. For one, give a penalty such as l2=1e-3."
+        for standardized, condition, limit in (each.conditioning for each in self.arenas):
+            shape = "" if condition is None else f"the condition number is {condition:.3g} and "
+            columns = "Standardised" if standardized else "As given"
+            yield f"{columns}, {shape}gd is stable up to rate {limit:.3g}."
+        if self.limited:
+            yield "Runs were cut short to keep this quick. For longer ones, give max_iter."
+
+    def table(self) -> str:
+        """Iterations, passes, time, distance and verdict, with a line for each run."""
+        header, rows, footnotes = self.cells()
+        return "\n".join([aligned([header, *rows]), "", *footnotes])
+
+    __repr__ = table
+
+    def _repr_html_(self) -> str:
+        return html_table(self.cells())
+
+
+def compare(
+    X: Any,
+    y: Any = None,
+    *,
+    methods: Sequence[Choice] | None = None,
+    rates: Sequence[float] | None = None,
+    stop: Stop = TO_THE_OPTIMUM,
+    **options: Any,
+) -> Comparison:
+    """Run several methods and rates on one problem. A run that diverges is a row like any other.
+
+    Args:
+        methods: Names or settings, as for `fit`. By default all the iterative ones, or with
+            `rates` only `gd`.
+        rates: Tried with each method that has no rate of its own. By default the first such method
+            runs at rates around its stability limit, and the others at a safe rate.
+        stop: When each run ends. With no `max_iter`, the limit falls as the data grows.
+        options: Those of `fit` that define the problem.
+    """
+    with prepare(X, y, **options) as task:
+        return run_comparison(task, methods, rates, stop)
+
+
+def run_comparison(
+    task: Task,
+    methods: Sequence[Choice] | None = None,
+    rates: Sequence[float] | None = None,
+    stop: Stop = TO_THE_OPTIMUM,
+) -> Comparison:
+    if methods is None:
+        methods = [*METHODS, "auto"] if rates is None else ["gd"]
+    chosen = [resolve(method, stop) for method in _as_list("methods", methods)]
+    rates = None if rates is None else _as_list("rates", rates)
+    if rates and not any(map(_lacks_rate, chosen)):
+        raise InputError("None of the methods takes the rates. Add one that does, such as 'gd'.")
+    if task.l1:
+        raise InputError(
+            "Only the method 'auto' can fit the penalty l1, so there is nothing to compare it "
+            "with. Leave l1 out, or use l2."
+        )
+    design, penalty, _, _ = task.settle()
+    first = next((method for method in chosen if isinstance(method, Method)), LBFGS())
+    arenas = [
+        _arena(each, first) for each in with_counterpart(Landscape(design, penalty, stop.goal))
+    ]
+    landscape, runs = arenas[0].landscape, list[Run]()
+    entrants = list(_entrants(landscape, chosen, rates))
+    for entrant in entrants:
+        progress.report("comparing", len(runs) / len(entrants))
+        limit = _affordable(design, entrant, BUDGET / len(entrants))
+        runs.append(race(landscape, arenas[0].surface, entrant, stop, limit))
+    size = f"{counted(design.shape.rows, 'row')}, {counted(design.shape.columns, 'feature')}"
+    about = f"{size}, {design.J.loss.name} loss."
+    limited = any(run.status == Status.INCOMPLETE and run.rate is not None for run in runs)
+    return Comparison(
+        runs, chosen, arenas, f"{design.dataset.description} {about}".strip(), limited
+    )
+
+
+def _as_list(option: str, values: Any) -> list[Any]:
+    listed = [values] if isinstance(values, str | Real | Method) else list(values)
+    if not listed:
+        raise InputError(f"{option} is empty. Give at least one, or leave the option out.")
+    return listed
+
+
+def _lacks_rate(method: Choice) -> bool:
+    return isinstance(method, Descent) and method.rate is None
+
+
+def _entrants(
+    landscape: Landscape, methods: list[Choice], rates: Sequence[float] | None
+) -> Iterator[Choice]:
+    swept = False
+    for method in methods:
+        if not (isinstance(method, Descent) and _lacks_rate(method)):
+            yield method
+        elif rates is not None:
+            yield from (replace(method, rate=rate) for rate in rates)
+        elif not swept and method.schedule != "search" and (limit := landscape.stable_rate(method)):
+            swept = True
+            yield from (replace(method, rate=rounded(share * limit)) for share in AROUND_THE_LIMIT)
+        else:
+            yield method
+
+
+def rounded(rate: float) -> float:
+    """To two digits, which are easy to type again."""
+    return float(f"{rate:.1e}")
+
+
+def _affordable(design: Design, method: Choice, budget: float) -> int:
+    """A round number of iterations that fits the budget."""
+    rows, size = design.shape.rows, getattr(method, "batch_size", None)
+    per_row = 10 if design.J.quadratic else 50
+    work = design.given.entries + per_row * rows * design.outputs + CALL
+    most = LIMIT
+    if size is not None and size < rows:
+        work, most = 3 * work + CALL * rows // size, EPOCH_LIMIT
+    count = min(max(budget / work, 10), most)
+    return int(round(count, -int(log10(count))))
+
+
+def race(landscape: Landscape, surface: Surface, method: Choice, stop: Stop, limit: int) -> Run:
+    """Time one run, which ends at `limit` unless `stop` has a limit of its own."""
+    design, path = landscape.design, []
+
+    def trace(k: int, iterate: Iterate) -> None:
+        path.append(surface.plane.project(as_seen(design, iterate.point.theta))[0])
+
+    solver = _solver(landscape, method, stop, limit)
+    rate = landscape.rate(method) if isinstance(method, Descent) else None
+    read, began = design.J.meter.rows, perf_counter()
+    solution = solver(trace)
+    seconds, passes = perf_counter() - began, (design.J.meter.rows - read) / design.shape.rows
+    outcome = solution.outcome
+    if outcome.cause == "interrupt":
+        raise KeyboardInterrupt
+    if outcome.cause == "limit" and stop.max_iter is None and outcome.status == Status.STOPPED:
+        outcome = outcome._replace(status=Status.INCOMPLETE)  # the limit was not the user's
+    said = verdict(design, replace(solution, outcome=outcome), stop)
+    distance = inf if outcome.status == Status.DIVERGED else outcome.distance
+    return Run(
+        name_of(method), rate, outcome.status, said, outcome.history, distance, passes, seconds,
+        np.array(path).reshape(-1, len(surface.bottom)),
+    )  # fmt: skip
+
+
+def _solver(
+    landscape: Landscape, method: Choice, stop: Stop, limit: int
+) -> Callable[[Callback], Solution]:
+    if method == "auto":
+        return lambda watch: optimum(landscape.design, landscape.penalty, stop, watch)
+    limited = stop if stop.max_iter is not None else replace(stop, max_iter=limit)
+    return lambda watch: landscape.follow(method, limited, watch)
+
+
+def name_of(method: Choice) -> str:
+    """With the settings, other than the rate, that differ from the defaults."""
+    if isinstance(method, str):
+        return method
+    defaults = vars(type(method)())
+    changed = [
+        value if name == "schedule" else f"{name} {value}"
+        for name, value in vars(method).items()
+        if name not in ("rate", "start", "seed") and value != defaults[name]
+    ]
+    return f"{method.name} ({', '.join(changed)})" if changed else method.name
+
+
+def _arena(landscape: Landscape, first: Method) -> Arena:
+    start = landscape.as_given(landscape.start(first))
+    surface = section(
+        landscape.design, landscape.penalty, start, landscape.best.theta, landscape.bounded
+    )
+    return Arena(landscape, surface, conditioning(landscape), _rehearsal(landscape))
+
+
+@dataclass(frozen=True)
+class _Quadratic:
+    """Least squares from its Hessian, with no pass over the rows."""
+
+    bottom: Point
+    hessian: Floats
+
+    def at(self, theta: Floats) -> Point:
+        error, slope = theta - self.bottom.theta, self.bottom.gradient
+        bent = self.hessian @ error
+        return Point(theta, self.bottom.cost + dot(error, slope + bent / 2), slope + bent)
+
+
+def _rehearsal(landscape: Landscape) -> Landscape | None:
+    source, bottom = landscape.design.given, landscape.bottom
+    if landscape.objective.quadratic and bottom.size <= SPECTRUM_WIDTH:
+        twin = copy(landscape)
+        twin.J = _Quadratic(landscape.J.at(bottom), landscape.hessian(bottom))
+        return twin
+    work = source.entries + 50 * source.shape[0] * bottom.shape[1] + 10 * bottom.size
+    return landscape if source.in_memory and work <= 5 * CALL else None

@@ -1,0 +1,48 @@
+"""A few rows to draw, taken in one pass from any source."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.data.sources import Rows
+from gradfit.linear.design import Design
+from gradfit.linear.folds import Part
+from gradfit.linear.objective import affine
+from gradfit.namespace import Floats, to_host
+
+STRIDE = 3**0.5 - 1
+"""Unlike those of the holdout and the folds, so that the sample is independent of them."""
+
+
+class Sample(NamedTuple):
+    products: Floats
+    """Z·directions, where Z is the design as given, after a column of ones for any intercept."""
+    y: Floats
+    weights: Floats
+    offset: Floats
+    complete: bool
+    """Whether these are all the rows that have weight."""
+
+
+def sample(design: Design, directions: Floats, most: int) -> Sample:
+    """About `most` rows with weight, spread evenly. Only their products leave the source."""
+    w, b = (directions[1:], directions[0]) if design.J.intercept else (directions, None)
+
+    def with_weight(rows: Rows) -> Floats:
+        return np.ones((len(rows.positions), 1)) if rows.weights is None else to_host(rows.weights)
+
+    count = design.given.without_X().reduce(lambda rows: np.count_nonzero(with_weight(rows)))
+    part = Part(0.0, most / count, 0, STRIDE)
+
+    def kernel(rows: Rows) -> tuple[Floats, ...]:
+        rows = rows.take(np.flatnonzero(part.holds(rows) & (with_weight(rows)[:, 0] > 0)))
+        y = to_host(rows.y)
+        products = to_host(affine(rows.X.loaded(), w, b)) if len(y) else directions[:0]
+        offset = np.zeros_like(y) if rows.offset is None else to_host(rows.offset)
+        return products, y, with_weight(rows), offset
+
+    def stacked(a: tuple[Floats, ...], b: tuple[Floats, ...]) -> tuple[Floats, ...]:
+        return tuple(map(np.vstack, zip(a, b, strict=True)))
+
+    products, y, weights, offset = design.given.reduce(kernel, stacked)
+    return Sample(products, y, weights, offset, complete=count <= most)

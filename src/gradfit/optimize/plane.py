@@ -1,0 +1,154 @@
+"""A flat slice through the space of parameters, on which a descent can be drawn."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.namespace import Floats
+from gradfit.optimize.problem import norm
+
+LEVELS = 14
+ALONG = "distance along the line from the start to the {}"
+ACROSS = "distance across it"
+
+
+class Box(NamedTuple):
+    low: Floats
+    high: Floats
+
+    @staticmethod
+    def around(points: Floats, margin: float = 0.15) -> "Box":
+        low, high = points.min(axis=0), points.max(axis=0)
+        span = high - low
+        span = np.where(span > 0, span, span.max() or abs(high).max() or 1.0)
+        return Box(low - margin * span, high + margin * span)
+
+    @property
+    def span(self) -> Floats:
+        return self.high - self.low
+
+    def fractions(self, points: Floats) -> Floats:
+        """Where the points lie, with the box as the unit square."""
+        return (points - self.low) / self.span
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The points origin + a·axes[0] + b·axes[1]. With one parameter there is one axis."""
+
+    origin: Floats
+    axes: Floats
+    labels: tuple[str, ...]
+
+    @staticmethod
+    def through(
+        start: Floats, end: Floats, gradient: Floats, names: Sequence[str], end_name: str
+    ) -> "Plane":
+        """The whole space if it is a plane; else the one that holds both ends and the first step.
+
+        The way to the end is mostly along the valley, and the first gradient mostly across it, so
+        this slice shows what makes a descent slow.
+        """
+        if (size := end.size) <= 2:
+            return Plane(np.zeros(size), np.eye(size), tuple(names))
+        spare = (np.eye(1, size, k)[0] for k in range(3))
+        axes = _orthonormal_pair(chain([(end - start).ravel(), -gradient.ravel()], spare))
+        return Plane(end.ravel(), axes, (ALONG.format(end_name), ACROSS))
+
+    @property
+    def is_projection(self) -> bool:
+        return len(self.origin) > 2
+
+    def project(self, thetas: Floats) -> Floats:
+        """A row of coordinates for θ, or for each of a stack of them."""
+        return (thetas.reshape(-1, len(self.origin)) - self.origin) @ self.axes.T
+
+
+def _orthonormal_pair(candidates: Iterable[Floats]) -> Floats:
+    axes: list[Floats] = []
+    for candidate in candidates:
+        rest = candidate - sum(axis * (axis @ candidate) for axis in axes)
+        if norm(rest) > 1e-9 * norm(candidate):
+            axes.append(rest / norm(rest))
+    return np.array(axes[:2])
+
+
+@dataclass(frozen=True)
+class Surface:
+    """The cost over a plane. It holds no more than a small sample of any data."""
+
+    plane: Plane
+    cost: Callable[[Floats], Floats]
+    """At each row of coordinates."""
+    bottom: Floats
+    """The coordinates of the lowest point known."""
+    at_optimum: bool
+    """Whether that point is the optimum."""
+    curvature: Floats | None = None
+    """The Hessian at the bottom, if the cost is convex."""
+    sampled: int | None = None
+    """How many rows the cost is estimated from, if not all."""
+
+    @property
+    def caption(self) -> str:
+        size, parts = len(self.plane.origin), []
+        if self.plane.is_projection:
+            parts.append(f"A projection: the plane is a slice through {size:,} parameters.")
+        if self.sampled is not None:
+            parts.append(f"The contours are estimated from {self.sampled:,} rows.")
+        return " ".join(parts)
+
+    def placed(self, points: Floats) -> Floats:
+        """Where to draw the points. With one parameter, the second coordinate is the cost."""
+        with np.errstate(all="ignore"):
+            if len(self.bottom) == 1:
+                points = np.column_stack([points, self.cost(points)])
+            return np.where(abs(points) < 1e200, points, np.nan)
+
+    def contours(self, box: Box) -> list[list[Floats]]:
+        """For each level, from the lowest, its lines as rows of coordinates."""
+        from contourpy import contour_generator
+
+        even = _grid(box, 90 if self.curvature is None else 21)
+        mesh = even if self.curvature is None else self._rings(box, self.curvature)
+        with np.errstate(all="ignore"):
+            seen = self.cost(even.reshape(-1, 2))
+            costs = seen if mesh is even else self.cost(mesh.reshape(-1, 2))
+        floor = costs[np.isfinite(costs)].min()
+        # Near a minimum the root of the excess grows like the distance, so lines are smooth.
+        heights = np.ma.masked_invalid(np.sqrt(costs - floor)).reshape(mesh.shape[:2])
+        top = float(np.quantile(seen[np.isfinite(seen)], 0.97) - floor) ** 0.5
+        lines = contour_generator(mesh[..., 0], mesh[..., 1], heights, line_type="Separate")
+        levels = top * np.linspace(0.1, 1, LEVELS) ** 2
+        return [[np.asarray(line) for line in lines.lines(level)] for level in levels]
+
+    def _rings(self, box: Box, curvature: Floats) -> Floats:
+        """A mesh of ellipses shaped like the contours, which resolves a valley however narrow."""
+        values, vectors = np.linalg.eigh(curvature * np.outer(box.span, box.span))
+        widths = np.maximum(values / (values[-1] or 1), 1e-12) ** -0.5
+        basis = box.span[:, None] * vectors * widths
+        corners = _grid(box, 2).reshape(-1, 2) - self.bottom
+        reach = 1.01 * np.linalg.norm(np.linalg.solve(basis, corners.T), axis=0).max()
+        angles = np.linspace(0, 2 * np.pi, 121)
+        ring = np.column_stack([np.cos(angles), np.sin(angles)]) @ basis.T
+        return self.bottom + reach * np.linspace(0, 1, 30)[:, None, None] ** 2 * ring
+
+
+def _grid(box: Box, count: int) -> Floats:
+    return np.stack(np.meshgrid(*np.linspace(box.low, box.high, count).T), axis=-1)
+
+
+def frame(surface: Surface, paths: Sequence[Floats]) -> Box:
+    """A box for the bottom and the paths, which the caller cuts short if they run away."""
+    points = np.vstack([surface.bottom[None], *paths])
+    box = Box.around(points[np.isfinite(points).all(axis=1)])
+    if surface.curvature is None or len(surface.bottom) == 1:
+        return box
+    # A path ends at the bottom, so leave room to see the contours close around it.
+    room = 0.25 * box.span
+    return Box(
+        np.minimum(box.low, surface.bottom - room), np.maximum(box.high, surface.bottom + room)
+    )

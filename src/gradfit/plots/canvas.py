@@ -1,0 +1,138 @@
+"""What all figures share: their look, their handling of users' text, and saving."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from gradfit.errors import InputError
+from gradfit.output import atomically
+from gradfit.terminal import printable
+
+FORMATS = ("png", "svg", "pdf")
+WIDTH = 6.0
+LONGEST_NAME = 32
+BLUE, ORANGE, GREY, INK = "#0b6fb8", "#d95f02", "#7b8794", "#1f2933"
+COLOURS = (
+    BLUE, ORANGE, "#1b9e77", "#cc3366", "#7a52b3", "#c99700", "#3bb1dc", "#7f4f24", "#66a61e", INK,
+)  # fmt: skip
+FONT = "DejaVu Sans"
+STYLE: Any = {
+    "font.family": FONT,
+    "font.size": 10,
+    "text.usetex": False,
+    "text.color": INK,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.labelcolor": INK,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "axes.titleweight": "bold",
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.limits": (-4, 6),
+    "grid.color": "#e8ecf0",
+    "legend.fontsize": 9,
+    "legend.edgecolor": "none",
+    "legend.framealpha": 0.85,
+    "lines.linewidth": 1.6,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+}
+
+
+class NotebookFigure(Figure):
+    """A figure that a notebook shows even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(buffer := BytesIO(), format="png")
+        return buffer.getvalue()
+
+
+@contextmanager
+def canvas(height: float = 4.2, width: float = WIDTH) -> Iterator[Figure]:
+    """A new figure in gradfit's style, which leaves Matplotlib's own settings as they were."""
+    with matplotlib.rc_context(STYLE):
+        yield (figure := NotebookFigure((width, height), dpi=110, layout="constrained"))
+        for text in figure.findobj(Text):
+            _add_fonts(text)
+
+
+def caption(axes: Axes, title: str, note: str = "") -> None:
+    """A title, with small print between it and the plot."""
+    axes.set_title(title, pad=8 + 11 * len(note.splitlines()))
+    if note:
+        axes.annotate(
+            note, (0, 1), (0, 5), xycoords="axes fraction", textcoords="offset points",
+            fontsize=8.5, color="#52606d", va="bottom",
+        )  # fmt: skip
+
+
+def label(name: object, longest: int = LONGEST_NAME) -> str:
+    """A user's text on one short line."""
+    text, half = printable(str(name)), longest // 2
+    return text if len(text) <= longest else f"{text[: half - 1]}…{text[-half:]}"
+
+
+def literal(name: object, longest: int = LONGEST_NAME) -> str:
+    """A label in which Matplotlib will see no formula."""
+    return label(name, longest).replace("$", r"\$")
+
+
+def _add_fonts(text: Text) -> None:
+    foreign = {char for char in text.get_text() if not char.isascii()}
+    if families := sorted({family for char in foreign if (family := _family_with(char))}):
+        text.set_fontfamily([FONT, *families])
+
+
+@cache
+def _family_with(char: str) -> str | None:
+    """An installed font for a character that the usual font lacks, such as a Chinese one."""
+    if font_manager.get_font(font_manager.findfont(FONT)).get_char_index(ord(char)):
+        return None
+    for path in _installed_fonts():
+        with suppress(OSError, RuntimeError, NotImplementedError):  # broken, or only bitmaps
+            if (font := font_manager.get_font(path)).get_char_index(ord(char)):
+                _register(path)
+                return font.family_name
+    return None
+
+
+@cache
+def _installed_fonts() -> list[str]:
+    """Read afresh, since Matplotlib's cached list misses a font that was installed after it."""
+    paths = [path for path in font_manager.findSystemFonts() if "lastresort" not in path.lower()]
+    plain = ("cjk", "sans", "hei", "yh", "pingfang", "regular")
+    return sorted(paths, key=lambda path: (-sum(word in path.lower() for word in plain), path))
+
+
+_register = cache(font_manager.fontManager.addfont)
+
+
+def format_of(path: str | os.PathLike[str]) -> str:
+    """The format that the name asks for."""
+    if (suffix := Path(path).suffix.lower()[1:]) not in FORMATS:
+        raise InputError(
+            f"Cannot tell what kind of picture {os.fspath(path)} should be. "
+            "End its name in .png, .svg or .pdf."
+        )
+    return suffix
+
+
+def save(figure: Figure, path: str | os.PathLike[str]) -> None:
+    """Write a PNG, SVG or PDF file, as the name says. It appears whole or not at all."""
+    kind = format_of(path)
+    with atomically(path) as draft:
+        figure.savefig(draft, format=kind, dpi=160)

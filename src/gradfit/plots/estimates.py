@@ -1,0 +1,123 @@
+"""Pictures of the coefficients: their intervals, their path under a penalty, and its choice."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from gradfit.errors import InputError
+from gradfit.fitting import Path
+from gradfit.model import Model, Validation
+from gradfit.namespace import Floats
+from gradfit.plots.canvas import BLUE, COLOURS, GREY, INK, ORANGE, canvas, caption, literal
+from gradfit.summary import output_names
+from gradfit.verdict import INTERCEPT
+
+MOST_COEFFICIENTS = 30
+MOST_OUTPUTS = 5
+MOST_CURVES = 300
+
+
+def coefficients(model: Model) -> Figure:
+    """The coefficients, or the largest few, with 95% intervals if there are standard errors."""
+    theta, inference, count = model.theta, model.inference, len(model.coef)
+    tests = None if isinstance(inference, str) else inference.tests(theta)
+    # The intercept has other units than the rest, so it appears only if it is alone.
+    first = int(model.has_intercept and count > 0)
+    sizes = np.nan_to_num(abs(theta if tests is None else tests.statistic)[first:]).max(axis=1)
+    shown = np.arange(len(sizes))
+    notes = ["In the data's own units."]
+    if count > MOST_COEFFICIENTS:
+        shown = np.argsort(-sizes, kind="stable")[:MOST_COEFFICIENTS]
+        against = "" if tests is None else " against their errors"
+        notes.append(f"The {len(shown)} of {count:,} that are largest{against}.")
+    names = [literal(model.schema.names[j]) for j in shown] if count else [INTERCEPT]
+    rows, outputs = first + shown, min(theta.shape[1], MOST_OUTPUTS)
+    if outputs < theta.shape[1]:
+        notes.append(f"The first {outputs} of {theta.shape[1]:,} outputs.")
+    with canvas(1.6 + len(rows) * (0.2 + 0.05 * outputs)) as figure:
+        axes = figure.subplots()
+        axes.axvline(0, color=GREY, linewidth=1)
+        for k, colour in enumerate(COLOURS[:outputs]):
+            places = np.arange(len(rows)) + 0.7 * ((k + 0.5) / outputs - 0.5)
+            if tests is not None:
+                axes.hlines(places, tests.low[rows, k], tests.high[rows, k], color=colour)
+            axes.plot(theta[rows, k], places, "o", color=colour, markersize=5)
+        axes.set_yticks(range(len(rows)), names)
+        axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel="coefficient")
+        axes.locator_params(axis="x", nbins=5)
+        if outputs > 1:
+            labels = [literal(name, 16) for name in output_names(model)[:outputs]]
+            figure.legend(axes.lines[1:], labels, loc="outside lower center", ncols=outputs)
+        else:
+            # A column in small units has a coefficient too small to read from the axis.
+            values = axes.secondary_yaxis("right")
+            values.set_yticks(range(len(rows)), [f"{value:.4g}" for value in theta[rows, 0]])
+            values.tick_params(length=0)
+            values.spines["right"].set_visible(False)
+        title = "Coefficients" if tests is None else "Coefficients with 95% intervals"
+        caption(axes, title, "\n".join(notes))
+    return figure
+
+
+def path(result: Path, model: Model | None = None) -> Figure:
+    """Each coefficient as the penalty weakens. A `model` adds its strength and its validation."""
+    if not isinstance(result, Path):
+        raise InputError(f"Expected the result of gradfit.path, but got {type(result).__name__}.")
+    stack = result.coef.reshape(len(result.strengths), len(result.names), -1)
+    curves = (stack * result.scale[:, None]).reshape(len(stack), -1)
+    order = np.argsort(-abs(curves).mean(axis=0), kind="stable")[:MOST_CURVES]
+    named, rest = order[: len(COLOURS) - 1], order[len(COLOURS) - 1 :]
+    losses = model and model.validation
+    with canvas(6.2 if losses else 4.2, 7.0) as figure:
+        panels = figure.subplots(2 if losses else 1, sharex=True, squeeze=False)[:, 0]
+        axes, outputs, labels = panels[0], stack.shape[2], []
+        for j, colour in zip(named, COLOURS, strict=False):
+            axes.plot(result.strengths, curves[:, j], color=colour, marker="o" * (len(stack) == 1))
+            name = literal(result.names[j // outputs], 20)
+            labels.append(name if outputs == 1 else f"{name} [{j % outputs}]")
+        figure.legend(axes.lines[:], labels, loc="outside right upper")
+        others = [np.column_stack([result.strengths, curves[:, j]]) for j in rest]
+        axes.add_collection(LineCollection(others, colors="#c3cbd3", linewidths=0.7, zorder=1))
+        axes.set_ylabel("coefficient × column's spread")
+        hidden = len(order) < curves.shape[1]
+        note = f"The {len(order)} largest of {curves.shape[1]:,} coefficients." if hidden else ""
+        caption(axes, "Regularisation path", note)
+        if model is not None and (strength := getattr(model, result.along)):
+            _mark_strength(axes, strength)
+        if losses:
+            _draw_validation(panels[1], losses)
+        _label_strengths(panels[-1], result.along)
+    return figure
+
+
+def validation(model: Model) -> Figure:
+    """The loss on unseen rows at each strength that cross-validation tried."""
+    if model.validation is None:
+        raise InputError("The model was not cross-validated. Fit it with l1='cv' or l2='cv'.")
+    with canvas(3.8) as figure:
+        axes = figure.subplots()
+        _draw_validation(axes, model.validation)
+        _label_strengths(axes, model.validation.along)
+        caption(axes, "Cross-validation")
+    return figure
+
+
+def _draw_validation(axes: Axes, tried: Validation) -> None:
+    strengths, loss = tried.strengths, tried.loss
+    best = int(np.argmin(loss))
+    axes.plot(strengths, loss, "o-", color=BLUE, markersize=3)
+    _mark_strength(axes, strengths[best])
+    label = f"chosen: {tried.along} = {strengths[best]:.3g}"
+    axes.plot(strengths[best], loss[best], "o", color=ORANGE, markersize=7, label=label)
+    axes.set_ylabel("mean loss on unseen rows")
+    axes.legend()
+
+
+def _mark_strength(axes: Axes, strength: float | Floats) -> None:
+    axes.axvline(float(strength), color=INK, linestyle=":", linewidth=1.2)
+
+
+def _label_strengths(axes: Axes, along: str) -> None:
+    axes.set(xscale="log", xlabel=f"penalty {along}, from strong to weak")
+    axes.invert_xaxis()

@@ -1,0 +1,163 @@
+"""Pictures of the rows: the data with the fit, and what the fit leaves over."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gradfit.data.powers import MAX_DEGREE, power_names
+from gradfit.linear.design import Design
+from gradfit.linear.losses import Poisson, Softmax
+from gradfit.linear.sample import Sample, sample
+from gradfit.model import Model
+from gradfit.namespace import Floats
+from gradfit.plots.canvas import BLUE, GREY, INK, ORANGE, canvas, caption, literal
+from gradfit.summary import output_names
+
+MOST_POINTS = 4000
+MOST_PANELS = 4
+MOST_CLASSES = 20
+
+
+class Drawn(NamedTuple):
+    """The rows to draw."""
+
+    rows: Sample
+    eta: Floats
+    x: Floats | None
+    """The only feature, where the fit is a curve in it."""
+    note: str
+
+
+def _drawn(design: Design, model: Model) -> Drawn:
+    names, theta, first = model.schema.names, model.theta, int(model.has_intercept)
+    curve = (
+        0 < len(names) <= MAX_DEGREE
+        and list(names) == power_names(names[:1], len(names))
+        and not model.has_offset
+    )
+    feature = np.eye(len(theta), 1, -first)
+    rows = sample(design, np.hstack([theta, feature]), MOST_POINTS)
+    note = "" if rows.complete else f"A sample of {len(rows.y):,} of {design.shape.rows:,} rows."
+    if model.labels is None and theta.shape[1] > MOST_PANELS:
+        note = f"{note} The first {MOST_PANELS} of {theta.shape[1]:,} targets.".strip()
+    return Drawn(
+        rows, rows.products[:, :-1] + rows.offset, rows.products[:, -1] if curve else None, note
+    )
+
+
+def _panels(model: Model) -> int:
+    return 1 if model.labels else min(model.theta.shape[1], MOST_PANELS)
+
+
+def _each_target(figure: Figure, model: Model, title: str, note: str) -> Iterator[tuple[Axes, str]]:
+    count = _panels(model)
+    names = output_names(model) if count > 1 else [model.target or "y"]
+    panels = figure.subplots(count, squeeze=False)[:, 0]
+    caption(panels[0], title, note)
+    return zip(panels, map(literal, names), strict=False)
+
+
+def _scatter(axes: Axes, x: Floats, y: Floats) -> None:
+    crowd = max(len(x) / 200, 1)
+    axes.scatter(
+        x, y, s=20 / crowd**0.35, color=BLUE, alpha=0.7 / crowd**0.3, linewidths=0,
+        rasterized=len(x) > 500, label="data",
+    )  # fmt: skip
+
+
+def _draw_group_means(axes: Axes, x: Floats, y: Floats, weights: Floats, label: str) -> None:
+    """The mean of y in groups of rows with neighbouring x, which shows a trend that dots hide."""
+    if (count := min(len(x) // 15, 15)) < 3:
+        return
+    edges = np.unique(np.quantile(x, np.linspace(0, 1, count + 1)[1:-1]))
+    group = np.searchsorted(edges, x)
+    mass, xs, ys = (np.bincount(group, weights * values) for values in (1, x, y))
+    filled = mass > 0
+    means = xs[filled] / mass[filled], ys[filled] / mass[filled]
+    axes.plot(*means, "o-", color=INK, markersize=3.5, linewidth=1, label=label)
+
+
+def fitted_figure(design: Design, model: Model) -> Figure:
+    rows, eta, x, note = _drawn(design, model)
+    with canvas(1.8 + 2.4 * _panels(model)) as figure:
+        if isinstance(model.loss, Softmax):
+            _draw_confusion(figure.subplots(), model, eta, rows, note)
+            return figure
+        for k, (axes, target) in enumerate(_each_target(figure, model, "Data and fit", note)):
+            if x is not None:
+                across, label = x, literal(model.schema.names[0])
+                line = np.linspace(x.min(), x.max(), 200)
+                first = int(model.has_intercept)
+                powers = line[:, None] ** np.arange(1 - first, len(model.theta) + 1 - first)
+                fit = model.loss.mean(powers @ model.theta[:, k, None])[:, -1]
+            elif model.labels:
+                across, label = eta[:, 0], "linear predictor (log odds)"
+                line = np.linspace(across.min(), across.max(), 200)
+                fit = model.loss.mean(line[:, None])[:, -1]
+            else:
+                across, label = model.loss.mean(eta[:, k]), f"fitted {target}"
+                line = fit = np.array([across.min(), across.max()])
+            y = (rows.y[:, 0] + 1) / 2 if model.labels else rows.y[:, k]
+            _scatter(axes, across, y)
+            axes.plot(line, fit, color=ORANGE, linewidth=2, label="fit")
+            if model.labels:
+                _draw_group_means(axes, across, y, rows.weights[:, 0], "share in a group of rows")
+                target = f"probability that {target} is {literal(model.labels[1], 16)}"
+            axes.set(xlabel=label, ylabel=target)
+            axes.legend()
+    return figure
+
+
+def _draw_confusion(axes: Axes, model: Model, eta: Floats, rows: Sample, note: str) -> None:
+    """Several classes have no one line, so show where each class's rows are put."""
+    classes = eta.shape[1]
+    counts = np.zeros((classes, classes))
+    np.add.at(counts, (rows.y[:, 0].astype(int), eta.argmax(axis=1)), rows.weights[:, 0])
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    if classes <= MOST_CLASSES:
+        names = [literal(name, 16) for name in output_names(model)]
+        axes.set_xticks(range(classes), names, rotation=45 if max(map(len, names)) > 3 else 0)
+        axes.set_yticks(range(classes), names)
+        for row, column in np.argwhere(shares >= 0.005):
+            share = shares[row, column]
+            axes.text(
+                column, row, f"{share:.0%}", ha="center", va="center",
+                fontsize=min(10, 90 / classes), color="white" if share > 0.55 else INK,
+            )  # fmt: skip
+    axes.grid(False)
+    axes.set(xlabel="predicted class", ylabel="true class")
+    caption(axes, "How each class's rows are predicted", note)
+
+
+def residual_figure(design: Design, model: Model) -> Figure:
+    rows, eta, _, note = _drawn(design, model)
+    mean = model.loss.mean(eta)
+    with canvas(1.8 + 2.4 * _panels(model)) as figure:
+        for k, (axes, target) in enumerate(_each_target(figure, model, "Residuals", note)):
+            if isinstance(model.loss, Softmax):
+                fit, y = mean.max(axis=1), eta.argmax(axis=1) == rows.y[:, 0]
+                labels = (
+                    "probability of the predicted class",
+                    "right (1) or wrong (0) − probability",
+                )
+            elif model.labels:
+                fit, y = mean[:, 1], rows.y[:, 0] > 0
+                labels = f"probability of {literal(model.labels[1])}", "outcome − probability"
+            else:
+                fit, y = mean[:, k], rows.y[:, k]
+                labels = f"fitted {target}", "observed − fitted"
+            residual = y - fit
+            if isinstance(model.loss, Poisson):
+                # A count's spread grows with its mean; dividing by it leaves an even band.
+                residual /= np.sqrt(np.maximum(fit, 1e-300))
+                labels = labels[0], "(observed − fitted) / √fitted"
+            axes.axhline(0, color=GREY, linewidth=1)
+            _scatter(axes, fit, residual)
+            _draw_group_means(axes, fit, residual, rows.weights[:, 0], "mean of a group of rows")
+            axes.set(xlabel=labels[0], ylabel=labels[1])
+            axes.legend()
+    return figure

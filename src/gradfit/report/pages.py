@@ -1,0 +1,127 @@
+"""Fills the templates. Jinja escapes everything that came from the user."""
+
+import os
+from base64 import b64encode
+from collections.abc import Iterable
+from io import BytesIO
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from gradfit import __version__, plots
+from gradfit.comparison import Comparison
+from gradfit.conditioning import Conditioning, conditioning, with_counterpart
+from gradfit.errors import InputError
+from gradfit.linear.textbook import Landscape
+from gradfit.model import Model
+from gradfit.output import atomically
+from gradfit.report.explorer import scenes
+from gradfit.revisit import revisited
+from gradfit.summary import Table, coefficient_table, facts, measure_table
+from gradfit.task import Settled, Task
+from gradfit.terminal import printable
+
+ALTERNATIVES = {
+    "coefficients": "The coefficients, with their intervals where there are any",
+    "fitted": "The data and the fit",
+    "residuals": "The residuals against the fitted values",
+    "cost": "The cost and the distance to the optimum at each iteration",
+    "contours": "The path of the descent over the contours of the cost",
+    "validation": "The loss on unseen rows at each strength of the penalty",
+}
+MOST_NOTES = 50
+
+
+class Picture(NamedTuple):
+    source: str
+    alternative: str
+
+
+def save(
+    result: Model | Comparison,
+    path: str | os.PathLike[str],
+    X: Any = None,
+    y: Any = None,
+    **options: Any,
+) -> None:
+    """Write the page for a comparison, or for a model and its data, which is given as for `fit`."""
+    if isinstance(result, Comparison):
+        if X is not None or options:
+            raise InputError("A comparison's page needs no data or options. Leave them out.")
+        page = comparison_page(result)
+    else:
+        with revisited(result, X, y, same_rows=True, **options) as (task, settled):
+            page = fit_page(task, settled, result)
+    with atomically(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+
+
+def fit_page(task: Task, settled: Settled, model: Model) -> str:
+    """The verdict, the coefficients and the diagnostics of a model whose task is still open."""
+    kinds = ["fitted", "residuals", "coefficients", "cost"]
+    if model.history.theta is not None:
+        kinds.append("contours")
+    figures = {kind: plots.view(kind, task, settled, model) for kind in kinds}
+    if model.validation is not None:
+        figures["validation"] = plots.validation(model)
+    design, penalty, _, _ = settled
+    # Plain descent cannot fit l1, so its stable rate would mean nothing.
+    landscapes = [] if penalty.l1 else with_counterpart(Landscape(design, penalty))
+    return _render(
+        "fit.html",
+        model=model,
+        facts=[line for line in facts(model) if line != model.verdict],
+        notes=model.notes[:MOST_NOTES],
+        coefficients=coefficient_table(model),
+        measures=measure_table(model),
+        pictures=[Picture(_inline(figures[kind]), ALTERNATIVES[kind]) for kind in figures],
+        conditioning=_conditioning_table(map(conditioning, landscapes), bool(penalty)),
+    )
+
+
+def comparison_page(comparison: Comparison) -> str:
+    """The table of runs, and an explorer in which to try other methods and rates."""
+    penalised = bool(comparison.arenas[0].landscape.penalty)
+    return _render(
+        "comparison.html",
+        description=comparison.description,
+        runs=comparison.cells(),
+        wide=_inline(plots.comparison(comparison)),
+        narrow=_inline(plots.comparison(comparison, stacked=True)),
+        scenes=scenes(comparison),
+        conditioning=_conditioning_table((a.conditioning for a in comparison.arenas), penalised),
+    )
+
+
+def _conditioning_table(both: Iterable[Conditioning], penalised: bool) -> Table:
+    rows = [
+        [
+            "standardised" if standardized else "as given",
+            "too wide to know" if condition is None else f"{condition:,.4g}",
+            f"{limit:.3g}",
+        ]
+        for standardized, condition, limit in sorted(both)
+    ]
+    caveat = "The penalty applies to the standardised columns too, so there the optimum differs."
+    header = ["columns", "condition number", "largest stable rate"]
+    return Table(header, rows, (caveat,) if penalised else ())
+
+
+def _inline(figure: Figure) -> str:
+    """A PNG's size does not grow with the number of points drawn."""
+    figure.savefig(buffer := BytesIO(), format="png", dpi=150)
+    return f"data:image/png;base64,{b64encode(buffer.getvalue()).decode()}"
+
+
+def _render(template: str, **values: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("gradfit.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["printable"] = printable
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment.get_template(template).render(version=__version__, **values)
