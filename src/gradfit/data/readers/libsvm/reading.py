@@ -24,7 +24,7 @@ PARSING_GROWTH = 16
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _PAIR = re.compile(rf"\d+:{_NUMBER}")
-_ROW = re.compile(rf"({_NUMBER} +)?(?!0\d:){_PAIR.pattern}")
+_ROW = re.compile(rf"({_NUMBER} +)?(?!0\d:){_PAIR.pattern}( {_PAIR.pattern})*")
 
 
 def looks_like_libsvm(head: bytes) -> bool:
