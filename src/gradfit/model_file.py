@@ -91,7 +91,9 @@ def _document(model: Model) -> dict[str, Any]:
         "labels": model.labels,
         "outputs": model.theta.shape[1],
         "theta": _packed(model.theta, fill=0.0),
-        **{name: getattr(model, name) for name in (*_PLAIN, *_OPTIONAL)},
+        **{name: getattr(model, name) for name in _PLAIN},
+        "optimal_cost": model.optimal_cost,
+        "rank": model.rank,
         "status": model.status,
         "distance": model.distance,
         "iterations": model.iterations,
@@ -115,7 +117,6 @@ _PLAIN: dict[str, Any] = {
     "description": str,
 }  # fmt: skip
 """The fields of a model that are saved as they are, with their types."""
-_OPTIONAL: dict[str, Any] = {"optimal_cost": float, "rank": int}
 
 
 def _packed(array: Floats, fill: float) -> Any:
@@ -205,9 +206,10 @@ def _model(saved: _Entries) -> Model:
         measures=measures,
         holdout=None if saved["holdout"] is None else _measures(saved, "holdout", targets),
         validation=None if saved["validation"] is None else _validation(saved.within("validation")),
+        optimal_cost=saved.optional("optimal_cost", float),
+        rank=saved.optional("rank", int),
         notes=tuple(notes),
         **{name: saved.get(name, kind) for name, kind in _PLAIN.items()},
-        **{name: saved.optional(name, kind) for name, kind in _OPTIONAL.items()},
     )
 
 

@@ -41,5 +41,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _abandon_stdout() -> None:
     """Or else Python would fail again, with a traceback, when it flushes on its way out."""
-    if sys.stdout is sys.__stdout__:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if sys.__stdout__ is sys.stdout:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -23,8 +23,8 @@ def run(args: Namespace) -> Exit:
             from gradfit.report import comparison_page
 
             write_text(args.report, comparison_page(comparison))
-    console.result(printable(f"{dataset.description}; target {dataset.schema.target}"))
-    console.result(comparison.table())
+    console.result(printable(f"{comparison.description} Target: {dataset.schema.target}."))
+    console.result(f"\n{comparison.table()}")
     for note in dataset.notes:
         console.note(note)
     return Exit.SUCCESS

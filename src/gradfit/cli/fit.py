@@ -3,7 +3,7 @@
 import os
 from argparse import Namespace
 from collections.abc import Iterable
-from typing import Any
+from typing import cast
 
 from gradfit import model_file, strict_json
 from gradfit.cli import console, options, records
@@ -39,8 +39,7 @@ def run(args: Namespace) -> Exit:
             finally:
                 _show(args, model)
     except Interrupted as interruption:
-        assert isinstance(interruption.result, Model)
-        return _interrupted(args, interruption.result)
+        return _interrupted(args, cast(Model, interruption.result))
     except KeyboardInterrupt:
         if args.json and model is None:
             console.result(strict_json.dumps(records.of_nothing()))
@@ -76,7 +75,7 @@ def _diverged(args: Namespace, task: Task, divergence: DivergenceError) -> Exit:
     if args.plot is not None and draws:
         from gradfit import plots
 
-        plots.save(plots.cost(divergence.history), args.plot)
+        plots.save(plots.cost(divergence), args.plot)
     _trace(args, divergence.history.cost)
     if args.json:
         console.result(strict_json.dumps(records.of_divergence(divergence, task)))
@@ -103,7 +102,7 @@ def _note_unwritten(paths: Iterable[str | None]) -> None:
         console.note(f"Not written, since the fit did not finish: {', '.join(unwritten)}.")
 
 
-def _trace(args: Namespace, costs: Iterable[Any]) -> None:
+def _trace(args: Namespace, costs: Iterable[float]) -> None:
     if args.trace:
         lines = (f"{k:>9}  {_cost(cost)}" for k, cost in enumerate(costs))
         (console.aside if args.json else console.result)("\n".join(["iteration  cost", *lines, ""]))

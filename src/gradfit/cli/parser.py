@@ -19,7 +19,7 @@ LOSSES = ("squared", "huber", "logistic", "poisson")
 METHODS = ("auto", "gd", "momentum", "nesterov", "adam", "lbfgs", "normal", "qr")
 SCHEDULES = ("fixed", "decay", "adaptive", "search")
 RULES = ("optimal", "step", "cost", "gradient")
-VIEWS = ("cost", "contours", "fit", "residuals", "coefficients", "path")
+VIEWS = ("cost", "contours", "fitted", "residuals", "coefficients", "path")
 
 DATA = "CSV or other text, .gz, Parquet, .xlsx, LIBSVM, .mat, a folder of parts, or - for stdin"
 OVERVIEW = """\

@@ -36,7 +36,7 @@ class Sheet:
         self._sink.flush()
 
     def _harmless(self, column: pl.Series) -> pl.Series:
-        """Text that a spreadsheet would run gets a leading apostrophe; a number such as -5 does not."""
+        """Text that a spreadsheet would run gets an apostrophe; a number such as -5 does not."""
         if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
             raise InputError(f"CSV cannot hold the values of {column.name!r}. Do not carry it.")
         if column.dtype != pl.String:
