@@ -1,0 +1,161 @@
+"""Past a million entries the engine samples rows and rounds to float32. It must stay right."""
+
+import numpy as np
+import pytest
+from engine.oracles import LOSSES, assert_optimal, draw
+
+ROWS, COLUMNS = 48_000, 24
+
+
+def plain(random, Z):
+    return Z, {}
+
+
+def mixed_units(random, Z):
+    return Z * np.logspace(-8, 8, COLUMNS), {}
+
+
+def large_offsets(random, Z):
+    return Z + np.logspace(0, 7, COLUMNS), {}
+
+
+def rare_columns(random, Z):
+    """Each is set in few rows, all of which a thin sample can miss."""
+    Z[:, -4:] = 0
+    for j in range(1, 5):
+        Z[random.choice(ROWS, 40, replace=False), -j] = 1
+    return Z, {}
+
+
+def sorted_rows(random, Z):
+    Z[:, 1] = np.arange(ROWS) > ROWS - 100
+    return Z[np.argsort(Z[:, 0], kind="stable")], {}
+
+
+def periodic_rows(random, Z):
+    """Some column is in step with any sample of every k-th row."""
+    for j, period in enumerate((2, 3, 5, 7, 11, 13, 17, 23, 31, 43, 61, 89, 127), start=4):
+        in_step = np.arange(ROWS) % period == 0
+        Z[:, j] *= np.where(in_step, 1, 1e-3) if j % 2 else np.where(in_step, 1e-3, 1)
+    return Z, {}
+
+
+def heavy_tails(random, Z):
+    Z[:, 4:] = random.standard_cauchy((ROWS, COLUMNS - 4))
+    return Z, {}
+
+
+def near_collinear(random, Z):
+    Z[:, 5] = Z[:, 0] + 1e-3 * Z[:, 5]
+    return Z, {}
+
+
+def all_but_collinear(random, Z):
+    Z[:, 5] = Z[:, 0] - Z[:, 1] + 1e-7 * Z[:, 5]
+    return Z, {}
+
+
+def collinear(random, Z):
+    Z[:, 5], Z[:, 6], Z[:, 7] = Z[:, 0] - Z[:, 1], 3.0, 0.0
+    return Z, {}
+
+
+def collinear_but_for_a_few_rows(random, Z):
+    Z[:, 5] = Z[:, 0]
+    Z[1 + 30_030 * np.arange(2)[:, None] + 2 * np.arange(20), 5] += 1
+    return Z, {}
+
+
+def skewed_weights(random, Z):
+    return Z, {"weights": random.lognormal(sigma=3, size=ROWS)}
+
+
+def mostly_weightless(random, Z):
+    """The rows without weight hold wild values, which must count for nothing."""
+    weights = (random.random(ROWS) < 0.03).astype(float)
+    Z[weights == 0, 4:] *= 1e3
+    return Z, {"weights": weights}
+
+
+def no_intercept(random, Z):
+    Z[:, 4:] += 100
+    return Z, {"intercept": False}
+
+
+def row_offsets(random, Z):
+    return Z, {"offset": random.normal(size=ROWS)}
+
+
+DESIGNS = [
+    plain, mixed_units, large_offsets, rare_columns, sorted_rows, periodic_rows, heavy_tails,
+    near_collinear, all_but_collinear, collinear, collinear_but_for_a_few_rows, skewed_weights,
+    mostly_weightless, no_intercept, row_offsets,
+]  # fmt: skip
+
+
+def synthetic(design, loss, seed=0):
+    """The target follows the first four columns."""
+    random = np.random.default_rng(seed)
+    X, options = design(random, random.normal(size=(ROWS, COLUMNS)))
+    signal = (X[:, :4] - X[:, :4].mean(axis=0)) / X[:, :4].std(axis=0)
+    return X, draw(random, signal @ [1, 0.05, -0.7, 0.5], loss), options
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("design", DESIGNS)
+def test_no_penalty(design, loss):
+    X, y, options = synthetic(design, loss)
+    assert_optimal(X, y, loss, **options)
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize("design", DESIGNS)
+def test_a_penalty(design, penalty, loss):
+    X, y, options = synthetic(design, loss)
+    assert_optimal(X, y, loss, **options, **{penalty: 1e-3})
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_rows_sorted_by_target(loss):
+    X, y, _ = synthetic(plain, loss)
+    order = np.argsort(y)
+    assert_optimal(X[order], y[order], loss)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+def test_rare_events(loss):
+    X, _, _ = synthetic(plain, loss)
+    y = draw(np.random.default_rng(1), X[:, 0] - 7.5, "logistic")
+    assert 20 < y.sum() < 80
+    assert_optimal(X, y, loss)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-9])
+def test_a_nearly_exact_fit(noise):
+    X, y, _ = synthetic(near_collinear, "squared")
+    assert_optimal(X, X.sum(axis=1) + noise * y)
+
+
+def test_a_target_with_a_large_offset():
+    X, y, _ = synthetic(plain, "squared")
+    assert_optimal(X, y + 1e8)
+
+
+def test_the_rank_counts_every_row():
+    assert assert_optimal(*synthetic(collinear, "squared")[:2]).rank == COLUMNS + 1 - 3
+    X, y, _ = synthetic(collinear_but_for_a_few_rows, "squared")
+    assert assert_optimal(X, y).rank == COLUMNS + 1
+
+
+@pytest.mark.parametrize(("loss", "most"), [("squared", 8), ("logistic", 15), ("poisson", 15)])
+@pytest.mark.parametrize("design", [plain, mixed_units, large_offsets])
+def test_few_passes_suffice(design, loss, most):
+    X, y, _ = synthetic(design, loss)
+    assert assert_optimal(X, y, loss).passes <= most
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_an_unrepresentative_sample_is_given_up(loss):
+    X, y, _ = synthetic(heavy_tails, loss)
+    assert assert_optimal(X, y, loss).passes <= 80

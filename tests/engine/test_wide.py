@@ -1,0 +1,176 @@
+"""Too many columns to factor, against planted optima: text-like data, many levels, large L1 fits."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from engine.oracles import TOLERANCE, assert_optimal, distance, draw, fit, gap, problem
+from scipy import sparse, special
+
+import gradfit
+
+SCALAR_LOSSES = ("squared", "huber", "logistic", "poisson")
+
+
+def words(random, n=9000, p=3000, per_row=12):
+    """Zipf frequencies, with words that tend to come in pairs."""
+    frequency = 1 / np.arange(10, p + 10)
+    first = random.choice(p, (n, per_row // 2), p=frequency / frequency.sum())
+    second = np.where(
+        random.random(first.shape) < 0.8, first ^ 1, random.integers(p, size=first.shape)
+    )
+    columns = np.hstack([first, second]).ravel()
+    return sparse.csr_array(
+        (np.ones(len(columns)), (np.arange(n).repeat(per_row), columns)), (n, p)
+    )
+
+
+def mixed_units(random):
+    return words(random) @ sparse.diags_array(10 ** random.uniform(-4, 4, 3000))
+
+
+def near_copies(random):
+    """Pairs of columns that differ by a part in a thousand, which a diagonal cannot see."""
+    X = words(random)
+    copies = X[:, :20]
+    copies.data *= 1 + 1e-3 * random.normal(size=copies.nnz)
+    return sparse.hstack([X, copies], format="csr")
+
+
+def with_a_timestamp(random):
+    return sparse.hstack([words(random), random.normal(1.75e9, 1e5, (9000, 1))], format="csr")
+
+
+def chain(random):
+    """Differences of neighbouring columns: the slowest case for descent under a diagonal."""
+    X = sparse.diags_array([1.0, -1.0], offsets=[0, 1], shape=(2999, 3000))
+    return sparse.vstack([X, X], format="csr")
+
+
+def planted(random, X, coef, loss, slope=0.0):
+    """Each row twice, with targets and weights that make its mean slope `slope` at `coef`."""
+    eta = X @ coef
+    eta += 0.3 - eta.mean()
+    noise, weights = random.uniform(0.1, 0.4, len(eta)), np.ones(2 * len(eta))
+    if loss == "logistic":
+        share = special.expit(eta) - slope
+        y, weights = np.repeat([1.0, 0.0], len(eta)), np.r_[share, 1 - share]
+    elif loss == "poisson":
+        y = np.r_[np.exp(eta) * (1 + noise) - slope, np.exp(eta) * (1 - noise) - slope]
+    else:
+        y = np.r_[eta + noise - slope, eta - noise - slope]
+    return sparse.vstack([X, X], format="csr"), y, weights, np.r_[eta, eta]
+
+
+def modest_coefficients(random, X):
+    spread = abs(X).max(axis=0).toarray() - X.min(axis=0).toarray().clip(0)
+    return 0.15 * random.normal(size=X.shape[1]) / np.where(spread > 0, spread, 1)
+
+
+@pytest.mark.parametrize("loss", SCALAR_LOSSES)
+@pytest.mark.parametrize("design", [words, mixed_units, near_copies, with_a_timestamp, chain])
+def test_the_cautious_estimate_holds(design, loss):
+    random = np.random.default_rng(0)
+    X = design(random)
+    X, y, weights, best = planted(random, X, modest_coefficients(random, X), loss)
+    model = fit(X, y, gradfit.Huber(0.5) if loss == "huber" else loss, weights=weights)
+    assert model.status == "converged"
+    assert "estimate" in model.verdict
+    assert model.rank is None
+    assert gap(model.linear_predictor(X), best, y, loss, weights) <= TOLERANCE
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic", "poisson"])
+@pytest.mark.parametrize("l2", [1e-3, 1e-7])
+@pytest.mark.parametrize("design", [words, near_copies])
+def test_a_planted_ridge(design, l2, loss):
+    """At a ridge optimum w = −Xᵀslope / (n·l2), so choosing the slopes chooses the optimum."""
+    random = np.random.default_rng(1)
+    X = design(random)
+    slope = random.normal(size=X.shape[0])
+    slope -= slope.mean()
+    slope *= 0.3 * l2 * len(slope) / np.std(X @ (X.T @ slope))
+    X, y, weights, best = planted(random, X, -X.T @ slope / (len(slope) * l2), loss, slope)
+    model = fit(X, y, loss, weights=weights, l2=l2)
+    assert model.status == "converged"
+    assert gap(model.linear_predictor(X), best, y, loss, weights) <= TOLERANCE
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+@pytest.mark.parametrize("support", [40, 2000])
+def test_a_planted_lasso(support, loss):
+    """The larger support is more than a working set holds, so no matrix is formed."""
+    random, l1 = np.random.default_rng(2), 1e-5
+    X = words(random) + sparse.eye_array(9000, 3000)
+    coef = np.zeros(3000)
+    coef[random.choice(3000, support, replace=False)] = random.choice([-0.1, 0.1], support)
+    subgradient = np.where(coef != 0, np.sign(coef), random.uniform(-0.9, 0.9, 3000))
+    # A private row for each column, and one for the intercept, carries the slope that it needs.
+    X = sparse.vstack([X, sparse.eye_array(3000), sparse.csr_array((3000, 3000))], format="csr")
+    slope = X.shape[0] * l1 * np.r_[np.zeros(9000), -subgradient, subgradient]
+    X, y, weights, best = planted(random, X, coef, loss, slope)
+    model = fit(X, y, loss, weights=weights, l1=l1)
+    assert model.status == "converged"
+    assert np.array_equal(np.sign(model.coef), np.sign(coef))
+    assert gap(model.linear_predictor(X), best, y, loss, weights) <= TOLERANCE
+
+
+@pytest.mark.parametrize("loss", SCALAR_LOSSES)
+@pytest.mark.parametrize("penalty", [{"l1": 0.05}, {"l1": 0.005}, {"l1": 0.02, "l2": 0.1}])
+def test_l1_on_more_columns_than_rows(loss, penalty):
+    random = np.random.default_rng(3)
+    X = random.normal(size=(300, 4000)) + random.normal(size=(300, 1))
+    y = draw(random, X[:, :10] @ random.normal(size=10) / 2, loss)
+    assert_optimal(X, y, loss, **penalty)
+
+
+@pytest.mark.parametrize("l2", [1.0, 1e-6])
+def test_ridge_on_more_columns_than_rows(l2):
+    X, y = problem(n=300, p=4000)
+    Z = X - X.mean(axis=0)
+    kernel = Z @ Z.T
+    best = y.mean() + kernel @ np.linalg.solve(kernel + 300 * l2 * np.eye(300), y - y.mean())
+    model = fit(X, y, l2=l2)
+    assert model.status == "converged"
+    assert gap(model.predict(X), best, y) <= TOLERANCE
+
+
+def shops(loss, n=6000, levels=250):
+    """A frame with a many-level category, and the same design as an array."""
+    random = np.random.default_rng(4)
+    shop, day = np.arange(n) % levels, random.integers(0, 7, n)
+    price = 1e6 + random.normal(size=n) + shop / 100
+    y = draw(random, random.normal(size=levels)[shop] / 4 + (price - price.mean()) / 3, loss)
+    y[: 2 * levels] = np.repeat([0, 1], levels)  # no shop has one outcome only
+    frame = pd.DataFrame({
+        "price": price, "shop": [f"s{k:03}" for k in shop], "day": [f"d{k}" for k in day],
+        "y": y, "weight": random.lognormal(size=n),
+    })  # fmt: skip
+    return frame, np.column_stack([price, np.eye(levels)[shop][:, 1:], np.eye(7)[day][:, 1:]]), y
+
+
+@pytest.mark.parametrize("loss", SCALAR_LOSSES)
+@pytest.mark.parametrize("options", [{}, {"l2": 1e-3}, {"l1": 1e-3}])
+def test_a_category_with_many_levels(loss, options):
+    frame, X, y = shops(loss)
+    model = fit(frame, "y", loss, weights="weight", **options)
+    assert model.status == "converged"
+    assert distance(model, X, y, loss, weights=frame["weight"].to_numpy(), **options) <= TOLERANCE
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+def test_a_column_that_is_constant_within_levels(loss):
+    frame, X, y = shops(loss)
+    frame["area"] = np.sqrt(np.arange(len(y)) % 250 + 1)
+    model = fit(frame.drop(columns="weight"), "y", loss)
+    assert (model.status, model.rank) == ("converged", X.shape[1] + 1)
+    assert "Not identified" in model.notes[-1]
+    X = np.column_stack([X, frame["area"]])
+    assert distance(model, X, y, loss) <= TOLERANCE
+
+
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+def test_a_level_with_only_zeros_is_named(loss):
+    frame, _, _ = shops(loss)
+    frame.loc[frame["shop"] == "s123", "y"] = 0
+    with pytest.warns(gradfit.ConvergenceWarning, match="s123"):
+        assert fit(frame, "y", loss, weights="weight").status == "unbounded"
