@@ -1,14 +1,18 @@
 """Optima computed without gradfit, and the checks that hold a model against them."""
 
+import tracemalloc
+
 import mpmath as mp
 import numpy as np
 from scipy import sparse, special
+from threadpoolctl import threadpool_limits
 
 import gradfit
 
 TOLERANCE = 1e-6
 """What `converged` promises of the linear predictor."""
 LOSSES = ("squared", "huber", "logistic", "poisson", "softmax")
+SCALAR_LOSSES = LOSSES[:-1]
 
 
 def dense(X):
@@ -67,7 +71,8 @@ def derivatives(loss, eta, y, threshold):
 def newton(X, y, loss, shares, offset, l2, tilt, intercept, threshold, start):
     """The best predictor for Σ shares·loss + l2/2·|w|² + tilt·w, and its coefficients.
 
-    Damped Newton steps in an orthonormal basis of the columns, where conditioning plays no part.
+    Damped Newton steps in an orthonormal basis of the columns, where conditioning plays no part,
+    until they vanish or rounding keeps them from shrinking.
     """
     (n, p), K = X.shape, start.shape[1]
     Z = X - X[shares.argmax()] if intercept else X  # a constant column becomes exactly zero
@@ -87,13 +92,15 @@ def newton(X, y, loss, shares, offset, l2, tilt, intercept, threshold, start):
         return cost, Q.T @ (shares[:, None] * slope) + R.T @ (R @ phi) + linear, curvature
 
     phi = Q.T @ (shares[:, None] * (start - offset))
+    length = np.inf
     for _ in range(200):
         cost, gradient, curvature = at(phi)
         weighted = shares[:, None, None] * curvature
         H = np.block([[Q.T @ (weighted[:, a, b, None] * Q) for b in range(K)] for a in range(K)])
         H += np.kron(np.eye(K), R.T @ R)
         step = -np.linalg.lstsq(H, gradient.T.ravel(), rcond=1e-13)[0].reshape(K, -1).T
-        if np.linalg.norm(step) <= 1e-11 * (1 + np.linalg.norm(phi)):
+        last, length = length, np.linalg.norm(step)
+        if length <= 1e-11 * (1 + np.linalg.norm(phi)) or last <= length <= TOLERANCE / 10:
             return Q @ (phi + step) + offset, (basis @ (phi + step))[:p]
         while at(phi + step)[0] > cost + 1e-12 * abs(cost):
             step /= 2
@@ -171,3 +178,14 @@ def exact(X, y, loss="squared", l2=0.0, weights=None):
 
 def theta_of(model):
     return np.r_[model.intercept, model.coef]
+
+
+def peak_memory(work):
+    """The most bytes that `work()` holds at once, on two threads, since each has scratch space."""
+    with threadpool_limits(2):
+        tracemalloc.start()
+        try:
+            work()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()

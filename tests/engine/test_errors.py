@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engine.oracles import fit, problem
+from engine.oracles import SCALAR_LOSSES, fit, problem
 from scipy import sparse
 
 import gradfit
@@ -40,7 +40,7 @@ def test_an_unusable_value_in_X(n, p, options, store, value, shown):
     assert_refused(f"X is {shown} at row {n - 3}, column x2", store(X), y, **options)
 
 
-@pytest.mark.parametrize("loss", ["squared", "huber", "logistic", "poisson"])
+@pytest.mark.parametrize("loss", SCALAR_LOSSES)
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 @pytest.mark.parametrize("name", ["y", "weights", "offset"])
 def test_an_unusable_value_beside_X(name, value, loss):

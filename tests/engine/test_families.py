@@ -68,6 +68,16 @@ def test_counts_over_many_orders_of_magnitude(seed, intercept):
     assert_optimal(X, counts, "poisson", intercept=intercept)
 
 
+def test_a_row_without_weight_may_overflow():
+    X, y = problem("poisson")
+    without = fit(X[1:], y[1:], "poisson", stderr="robust")
+    X[0] = 1e5 * without.coef
+    model = fit(X, y, "poisson", weights=np.arange(len(y)) > 0, stderr="robust")
+    np.testing.assert_allclose(model.theta, without.theta)
+    np.testing.assert_allclose(model.stderr, without.stderr)
+    assert model.measures == pytest.approx(without.measures)
+
+
 @pytest.mark.parametrize("loss", ["squared", "huber"])
 def test_an_offset_is_subtracted_from_the_target(loss):
     X, y = problem(loss)

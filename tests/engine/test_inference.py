@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from engine.oracles import fit, problem
+from engine.oracles import LOSSES, fit, problem
 from scipy import sparse
 from sklearn import metrics
 
 from gradfit import Stop
 
-LOSSES = pytest.mark.parametrize("loss", ["squared", "logistic", "poisson"])
+WITH_ERRORS = pytest.mark.parametrize("loss", ["squared", "logistic", "poisson"])
 KINDS = pytest.mark.parametrize("kind", ["classical", "robust"])
 FAMILIES = {"logistic": sm.families.Binomial(), "poisson": sm.families.Poisson()}
 
@@ -33,7 +33,7 @@ def assert_agrees(model, expected):
     np.testing.assert_allclose(np.hstack([tests.low, tests.high]), expected.conf_int(), rtol=1e-6)
 
 
-@LOSSES
+@WITH_ERRORS
 @KINDS
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("extra", [None, "weights", "offset", "intercept"])
@@ -45,7 +45,7 @@ def test_agreement_with_statsmodels(loss, kind, store, extra):
     assert_agrees(fit(store(X), y, loss, stderr=kind, **options), peer(X, y, loss, kind, **options))
 
 
-@LOSSES
+@WITH_ERRORS
 @KINDS
 def test_large_data_gets_errors_from_every_row(loss, kind):
     X, y = problem(loss, 56_000, 20)
@@ -54,7 +54,7 @@ def test_large_data_gets_errors_from_every_row(loss, kind):
     np.testing.assert_allclose(model.stderr, peer(X, y, loss, kind).bse[1:], rtol=1e-6)
 
 
-@LOSSES
+@WITH_ERRORS
 @KINDS
 @pytest.mark.parametrize(
     "options",
@@ -65,7 +65,7 @@ def test_the_way_to_the_optimum_does_not_matter(loss, kind, options):
     assert_agrees(fit(X, y, loss, stderr=kind, **options), peer(X, y, loss, kind))
 
 
-@LOSSES
+@WITH_ERRORS
 @KINDS
 def test_precisions_have_no_scale_and_a_zero_removes_its_row(loss, kind):
     X, y = problem(loss)
@@ -75,7 +75,7 @@ def test_precisions_have_no_scale_and_a_zero_removes_its_row(loss, kind):
     assert_agrees(model, peer(X[kept], y[kept], loss, kind, weights[kept]))
 
 
-@LOSSES
+@WITH_ERRORS
 @KINDS
 def test_frequencies_are_repeated_rows(loss, kind):
     X, y = problem(loss)
@@ -84,7 +84,7 @@ def test_frequencies_are_repeated_rows(loss, kind):
     assert_agrees(model, peer(X.repeat(counts, axis=0), y.repeat(counts), loss, kind))
 
 
-@LOSSES
+@WITH_ERRORS
 @KINDS
 def test_only_unidentified_coefficients_lose_their_errors(loss, kind):
     X, y = problem(loss)
@@ -94,7 +94,7 @@ def test_only_unidentified_coefficients_lose_their_errors(loss, kind):
     )
 
 
-@LOSSES
+@WITH_ERRORS
 @KINDS
 def test_nearly_collinear_columns_keep_their_digits(loss, kind):
     X, y = problem(loss)
@@ -158,10 +158,7 @@ def expected_measures(model, X, y, loss, weights=None):
     }
 
 
-EVERY_LOSS = pytest.mark.parametrize("loss", ["squared", "huber", "logistic", "poisson", "softmax"])
-
-
-@EVERY_LOSS
+@pytest.mark.parametrize("loss", LOSSES)
 def test_the_measures_of_fit(loss):
     X, y = problem(loss)
     weights = np.random.default_rng(1).uniform(0.2, 2, len(y))
@@ -180,7 +177,7 @@ def held_out(n, share, seed):
     return fit(np.eye(n), np.ones(n), intercept=False, holdout=share, seed=seed).coef < 0.5
 
 
-@EVERY_LOSS
+@pytest.mark.parametrize("loss", LOSSES)
 def test_a_holdout_is_measured_and_never_learned_from(loss):
     X, y = problem(loss)
     unseen = held_out(len(y), 0.25, seed=3)
@@ -190,7 +187,7 @@ def test_a_holdout_is_measured_and_never_learned_from(loss):
     assert model.holdout == pytest.approx(expected_measures(model, X[unseen], y[unseen], loss))
 
 
-@LOSSES
+@WITH_ERRORS
 def test_held_out_rows_do_not_count_in_the_errors(loss):
     X, y = problem(loss)
     seen = ~held_out(len(y), 0.25, seed=0)

@@ -116,6 +116,25 @@ def test_a_penalty(design, penalty, loss):
     assert_optimal(X, y, loss, **options, **{penalty: 1e-3})
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "loss", "l1", "seed"),
+    [
+        (skewed_weights, collinear_but_for_a_few_rows, "softmax", 0, 8),
+        (no_intercept, large_offsets, "logistic", 1e-3, 17),
+        (no_intercept, large_offsets, "poisson", 1e-5, 34),
+        (near_collinear, mostly_weightless, "poisson", 0, 60),
+    ],
+)
+def test_two_difficulties_at_once(first, second, loss, l1, seed):
+    def design(random, Z):
+        Z, options = first(random, Z)
+        Z, more = second(random, Z)
+        return Z, options | more
+
+    X, y, options = synthetic(design, loss, seed)
+    assert_optimal(X, y, loss, l1=l1, **options)
+
+
 @pytest.mark.parametrize("loss", LOSSES)
 def test_rows_sorted_by_target(loss):
     X, y, _ = synthetic(plain, loss)

@@ -142,7 +142,10 @@ def test_mini_batches_come_close_and_say_how_close(kind, size):
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize(
     "method",
-    ["gd", "momentum", "nesterov", "adam", "lbfgs", GD(schedule="decay"), GD(schedule="adaptive"), GD(schedule="search")],
+    [
+        "gd", "momentum", "nesterov", "adam", "lbfgs",
+        GD(schedule="decay"), GD(schedule="adaptive"), GD(schedule="search"),
+    ],
     ids=lambda method: getattr(method, "schedule", method),
 )  # fmt: skip
 def test_defaults_reach_the_optimum_of_well_scaled_data(method, loss):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engine.oracles import LOSSES, derivatives, draw, fit, problem
+from engine.oracles import LOSSES, SCALAR_LOSSES, derivatives, draw, fit, problem
 from scipy import sparse
 from sklearn.linear_model import lasso_path
 
@@ -49,7 +49,7 @@ def test_each_point_of_a_path_is_a_fit(along, loss):
     np.testing.assert_allclose(path.coef, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("loss", ["squared", "huber", "logistic", "poisson"])
+@pytest.mark.parametrize("loss", SCALAR_LOSSES)
 def test_a_default_path_starts_where_the_first_column_is_about_to_enter(loss):
     X, y = problem(loss)
     offset = np.random.default_rng(1).normal(size=len(y))

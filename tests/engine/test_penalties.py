@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engine.oracles import LOSSES, assert_optimal, derivatives, fit, problem
+from engine.oracles import LOSSES, SCALAR_LOSSES, assert_optimal, derivatives, fit, problem
 from sklearn.linear_model import ElasticNet
 
 import gradfit
@@ -10,11 +10,10 @@ import gradfit
 PENALTIES = pytest.mark.parametrize(
     "penalty", [{"l2": 0.05}, {"l1": 0.06}, {"l1": 0.06, "l2": 0.05}]
 )
-SCALAR_LOSSES = pytest.mark.parametrize("loss", LOSSES[:-1])
 
 
 @PENALTIES
-@SCALAR_LOSSES
+@pytest.mark.parametrize("loss", SCALAR_LOSSES)
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize(("n", "p"), [(200, 12), (40, 150)])
 def test_the_optimum_with_exact_zeros(n, p, intercept, loss, penalty):
@@ -42,7 +41,7 @@ def test_the_subgradient_holds_zero(n, p, loss, penalty):
     np.testing.assert_allclose(gradient, nearest, atol=2e-6)
 
 
-@SCALAR_LOSSES
+@pytest.mark.parametrize("loss", SCALAR_LOSSES)
 @pytest.mark.parametrize("penalty", [{"l1": 1e-2}, {"l1": 1e-5}, {"l2": 1e-5}])
 @pytest.mark.parametrize("seed", range(3))
 def test_strongly_correlated_columns_in_mixed_units(loss, penalty, seed):
@@ -75,7 +74,7 @@ def test_the_first_column_enters_at_the_largest_correlation():
     assert np.count_nonzero(fit(X, y, l1=top * (1 - 1e-7)).coef) == 1
 
 
-@SCALAR_LOSSES
+@pytest.mark.parametrize("loss", SCALAR_LOSSES)
 @pytest.mark.parametrize("name", ["l1", "l2"])
 def test_an_overwhelming_penalty_leaves_the_intercept(loss, name):
     X, y = problem(loss)

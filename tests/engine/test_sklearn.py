@@ -3,13 +3,12 @@
 import importlib
 import pickle
 import sys
-import tracemalloc
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from engine.oracles import fit, problem
+from engine.oracles import fit, peak_memory, problem
 from scipy import sparse
 from sklearn import linear_model as peers
 from sklearn.base import clone
@@ -20,7 +19,6 @@ from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
     parametrize_with_checks,
 )
-from threadpoolctl import threadpool_limits
 
 import gradfit
 from gradfit.sklearn import GradfitClassifier, GradfitRegressor
@@ -186,14 +184,7 @@ def test_the_regressor_refuses_classes():
 def test_the_features_are_not_copied(kind, loss, convert):
     X, y = problem(loss, 60_000, 100)
     X = convert(X)
-    with threadpool_limits(1):
-        tracemalloc.start()
-        try:
-            kind().fit(X, y).predict(X)
-            _, peak = tracemalloc.get_traced_memory()
-        finally:
-            tracemalloc.stop()
-    assert peak < X.data.nbytes / 2
+    assert peak_memory(lambda: kind().fit(X, y).predict(X)) < X.data.nbytes / 2
 
 
 def test_the_import_names_the_missing_extra(monkeypatch):

@@ -39,7 +39,7 @@ def test_a_strict_rule_ends_as_converged():
     assert fit(X, y, method="gd", stop=Stop("gradient", tol=1e-10)).status == "converged"
 
 
-@pytest.mark.parametrize("loss", LOSSES[:1] + LOSSES[2:])
+@pytest.mark.parametrize("loss", ["squared", "logistic", "poisson", "softmax"])
 def test_a_stopped_run_says_how_far_it_is(loss):
     X, y = problem(loss)
     model = fit(X, y, loss, method=GD(0.05), stop=Stop(max_iter=10))

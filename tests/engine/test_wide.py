@@ -1,14 +1,21 @@
-"""Too many columns to factor, against planted optima: text-like data, many levels, large L1 fits."""
+"""Too many columns to factor: text-like data, categories with many levels, and large L1 fits."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from engine.oracles import TOLERANCE, assert_optimal, distance, draw, fit, gap, problem
+from engine.oracles import (
+    SCALAR_LOSSES,
+    TOLERANCE,
+    assert_optimal,
+    distance,
+    draw,
+    fit,
+    gap,
+    problem,
+)
 from scipy import sparse, special
 
 import gradfit
-
-SCALAR_LOSSES = ("squared", "huber", "logistic", "poisson")
 
 
 def words(random, n=9000, p=3000, per_row=12):
