@@ -237,8 +237,9 @@ def _inference(saved: _Entries, shape: tuple[int, int], measures: Measures) -> I
     entries = saved.within("inference")
     dof, kind = entries.optional("dof", float), entries["kind"]
     _expect(kind in ("classical", "robust"), "the kind of standard error is unknown")
-    is_least_squares = {"r_squared", "rmse"} <= measures.keys()
-    _expect(dof is None or (dof > 0 and is_least_squares), "the degrees of freedom are wrong")
+    if dof is not None:
+        _expect(1e-30 < dof < 1e30, "the degrees of freedom are out of range")
+        _expect({"r_squared", "rmse"} <= measures.keys(), "a measure is missing")
     return Inference(entries.array("stderr", shape, nan), kind, dof)
 
 

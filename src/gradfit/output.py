@@ -23,7 +23,7 @@ def atomically(path: AnyPath, inputs: Iterable[AnyPath] = ()) -> Iterator[Path]:
     as /dev/stdout receives the content in one go at the end.
     """
     with _failures_explained(path):
-        _refuse_if_unfit(Path(path), inputs)
+        _refuse_if_unfit(path, inputs)
         target = None if _is_stream(Path(path)) else Path(os.path.realpath(path))
         # A private folder beside the target: the rename stays on one file system, and the draft
         # has the target's own name and the permissions of any new file.
@@ -43,27 +43,27 @@ def write_text(path: AnyPath, text: str) -> None:
 def require_writable(path: AnyPath, inputs: Iterable[AnyPath] = ()) -> None:
     """Refuse now what `atomically` would refuse later, after the work is done."""
     with _failures_explained(path):
-        _refuse_if_unfit(Path(path), inputs)
+        _refuse_if_unfit(path, inputs)
         if not _is_stream(Path(path)):
             TemporaryDirectory(
                 prefix=".gradfit-", dir=Path(os.path.realpath(path)).parent
             ).cleanup()
 
 
-def _refuse_if_unfit(path: Path, inputs: Iterable[AnyPath]) -> None:
+def _refuse_if_unfit(path: AnyPath, inputs: Iterable[AnyPath]) -> None:
+    if os.path.isdir(path) or not os.path.basename(path):
+        raise InputError(f"Cannot write {Path(path)}: it is a folder. Give the name of a file.")
     try:
-        found = path.stat()
+        found = os.stat(path)
     except FileNotFoundError:
         return
-    if stat.S_ISDIR(found.st_mode):
-        raise InputError(f"Cannot write {path}: it is a folder. Give the name of a file.")
     if stat.S_ISREG(found.st_mode) and any(_holds(source, path) for source in inputs):
         raise InputError(f"Cannot write {path}: it is also an input. Choose another name.")
     if not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, "the file is read-only")
 
 
-def _holds(source: AnyPath, path: Path) -> bool:
+def _holds(source: AnyPath, path: AnyPath) -> bool:
     """Whether `source` is this file, or a folder of parts that has it."""
     if not os.path.exists(source):
         return False

@@ -204,6 +204,7 @@ def test_running_out_of_memory_is_one_message(run, monkeypatch):
         ("fit sales.csv -o ./sales.csv", "also an input"),
         ("fit sales.csv -o same --report same", "same path"),
         ("fit absent.csv -o nowhere/m.json", "folder does not exist"),
+        ("fit absent.csv -o new/", "is a folder"),
         ("fit absent.csv -o .", "is a folder"),
         ("fit sales.csv --target \x1b[2J", "\\x1b[2J"),
         ("predict sales.csv sales.csv", "not a gradfit model"),

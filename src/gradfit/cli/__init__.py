@@ -1,5 +1,7 @@
 """The `gradfit` command. Nothing heavy is imported until the arguments are known to be sound."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -13,6 +15,8 @@ from gradfit.errors import InputError
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit code."""
+    # A last search for garbage among NumPy's and Polars's objects would outlast a small fit.
+    atexit.register(gc.freeze)
     try:
         with console.attached():
             args = parse(argv)

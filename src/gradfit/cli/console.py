@@ -1,6 +1,7 @@
 """The command's dealings with its terminal and its process: messages, signals and exit codes."""
 
 import io
+import os
 import signal
 import sys
 import threading
@@ -50,6 +51,9 @@ def clear_progress() -> None:
 @contextmanager
 def attached() -> Iterator[None]:
     """While a command runs, warnings are notes, progress shows, and SIGTERM unwinds the stack."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # The caller closed it.
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     with ExitStack() as undo:

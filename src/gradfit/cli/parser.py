@@ -120,7 +120,7 @@ def _fit(parser: ArgumentParser) -> None:
     _reading(parser, to_fit=True)
 
     add = parser.add_argument_group("output").add_argument
-    add("-o", "--output", metavar="MODEL.json", help="save the model")
+    add("-o", "--output", type=_output, metavar="MODEL.json", help="save the model")
     add("--json", action="store_true", help="print the result as one JSON object")
     add("--trace", action="store_true", help="print the cost at each iteration")
     add("--plot", metavar="FILE", help="draw a picture, as .png, .svg or .pdf")
@@ -133,7 +133,8 @@ def _predict(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL.json", help="a model that 'gradfit fit -o' saved")
     parser.add_argument("data", metavar="DATA", help=DATA)
     add = parser.add_argument_group("output").add_argument
-    add("-o", "--output", metavar="FILE.csv", help="where to write (default: standard output)")
+    add("-o", "--output", type=_output, metavar="FILE.csv",
+        help="where to write (default: standard output)")
     add("--carry", **_NAMES, help="columns to copy beside the predictions, such as an id")
     _reading(parser, to_fit=False)
 
@@ -217,6 +218,10 @@ def _names(text: str) -> list[str]:
 
 
 _NAMES: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "A,B"}
+
+
+def _output(text: str) -> str:
+    return "/dev/stdout" if text == "-" else text
 
 
 def _number(text: str, expected: str = "a number") -> float:
