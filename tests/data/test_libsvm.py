@@ -195,6 +195,12 @@ def test_unseen_indices_are_ignored_and_noted(saved):
     assert "index 0" in notes[1]
 
 
+def test_a_blank_line_that_could_be_a_row_of_zeros_is_noted(saved):
+    predictor, _, notes = scores(LibsvmSchema(1, ArraySchema(2)), saved("1:1\n\n2:1\n"), [1, 10])
+    assert predictor == [1.5, 10.5]
+    assert "Blank lines" in notes[0]
+
+
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array, sparse.coo_matrix])
 def test_arrays_are_scored_by_position(container):
     schema = LibsvmSchema(1, ArraySchema(3, 2, (0, 2)))

@@ -7,29 +7,36 @@ import dask.array as da
 import numpy as np
 from dask import delayed
 
-from gradfit.data.cluster.arrays import as_array, in_whole_rows
-from gradfit.data.cluster.connection import shared
+from gradfit.data.cluster.arrays import as_array, chunked, in_whole_rows
+from gradfit.data.cluster.connection import Cluster, shared
+from gradfit.data.dataset import Read
 from gradfit.namespace import Array
 
+Predict = Callable[[Any, Any], Array]
+"""From some rows and their offsets to their predictions."""
 
-def lazily(data: Any, predict: Callable[[Any], Array], outputs: Array) -> Any:
+
+def lazily(data: Any, predict: Predict, outputs: Array, offset: Any = None) -> Any:
     """`predict` on each chunk of rows, not yet computed. `outputs` is its result on no rows."""
-    model = shared((predict, outputs))
-    if not hasattr(data, "columns"):
-        X = in_whole_rows(as_array(data))
-        chunks, heights = X.to_delayed().ravel(), X.chunks[0]
-    else:
+    heights: Any
+    if hasattr(data, "columns"):
         chunks, heights = data.to_delayed(), [np.nan] * data.npartitions
+    else:
+        X = in_whole_rows(as_array(data))
+        chunks, heights = list(X.to_delayed().flat), X.chunks[0]
+    cluster = Cluster(Read())
+    if offset is not None and np.isnan(heights).any():
+        heights = cluster.compute([chunk.shape[0] for chunk in chunks])
+    offsets, model = chunked(cluster, "offset", offset, heights), shared((predict, outputs))
+    predictions = (delayed(_on_chunk)(model, *pair) for pair in zip(chunks, offsets, strict=True))
     return da.concatenate(
         [
-            da.from_delayed(
-                delayed(_on_chunk)(model, chunk), (height, *outputs.shape[1:]), meta=outputs
-            )
-            for chunk, height in zip(chunks, heights, strict=True)
+            da.from_delayed(each, (height, *outputs.shape[1:]), meta=outputs)
+            for each, height in zip(predictions, heights, strict=True)
         ]
     )
 
 
-def _on_chunk(model: tuple[Callable[[Any], Array], Array], chunk: Any) -> Array:
+def _on_chunk(model: tuple[Predict, Array], chunk: Any, offset: Any) -> Array:
     predict, outputs = model
-    return predict(chunk) if chunk.shape[0] else outputs
+    return predict(chunk, offset) if chunk.shape[0] else outputs

@@ -17,7 +17,6 @@ from gradfit.data.table.cells import Cells
 from gradfit.data.table.chunks import Chunk, Origin, Request, Table
 from gradfit.data.table.plan import Plan
 from gradfit.data.table.prepare import prepare
-from gradfit.errors import InputError
 
 Tally = TypeVar("Tally")
 
@@ -44,8 +43,6 @@ def load_cells(
     cluster: Cluster, lists: Sequence[Any], table: Table, plan: Plan, roles: Roles, read: Read
 ) -> Dataset:
     """The dataset from tasks that each give a list of `Cells`, none of them empty."""
-    if not lists:
-        raise InputError(f"{table.name} has no rows of data. Give a table with at least one.")
     parts = _Parts(cluster, cluster.kept(lists))
     prepared = prepare(parts, table, plan, roles, read)
     origins = parts.mapped(lambda cells: cells.origin)
@@ -67,6 +64,9 @@ class _Parts:
 
     cluster: Cluster
     lists: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.lists)
 
     def total(self, tally: Callable[[Cells], Tally]) -> Tally:
         total: Tally = self.cluster.total(lambda part: _sum(map(tally, part)), _sum, self.lists)

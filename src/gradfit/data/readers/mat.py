@@ -19,7 +19,6 @@ from gradfit.namespace import Array, Floats
 
 def load_mat(file: File, roles: Roles, read: Read) -> Dataset:
     """The file's X and y, with the columns named 1, 2, … as LIBSVM would name them."""
-    file = file if isinstance(file, File) else File(file, str(file))
     named_target = isinstance(roles.target, str) and roles.target != TARGET
     check_roles(replace(roles, target=None) if named_target else roles, read)
     variables = _Variables(file)

@@ -77,7 +77,6 @@ class Survey:
 
 def load_libsvm(files: Sequence[File], roles: Roles, read: Read) -> Dataset:
     """The rows of a file or of a folder's parts. Those beyond the budget go to disk."""
-    files = [f if isinstance(f, File) else File(f, str(f)) for f in files]
     check_roles(roles, read)
     survey, name = Survey(), name_of(files)
     parts = survey.taking_in(pieces(files, read.memory))

@@ -146,8 +146,10 @@ class LibsvmSchema:
         """The files' rows without the indices that training never reached, which are noted."""
         first, last = self.base, self.base + self.layout.width - 1
         count, example, has_zero = 0, "", False
+        has_gaps = False
         for piece in pieces(files, read.memory):
-            lines = piece.lines
+            lines, numbers = piece.lines, piece.line_numbers
+            has_gaps |= bool(np.isnan(lines.labels[0]) and numbers[-1] - numbers[0] >= len(numbers))
             unseen = (lines.indices < first) | (lines.indices > last)
             if unseen.any():
                 entry = int(unseen.argmax())
@@ -160,6 +162,11 @@ class LibsvmSchema:
             notes.append(
                 f"Values at indices outside the model's {first} to {last} were ignored: "
                 f"{count:,} in all, starting with index {example}."
+            )
+        if has_gaps:
+            notes.append(
+                "Blank lines and comments get no prediction. "
+                "To predict for a row of zeros, give its line a label or a pair such as 1:0."
             )
         if has_zero:
             notes.append(
