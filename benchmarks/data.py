@@ -86,7 +86,9 @@ def signal(X, *, active: int | None = None, seed: int = 2) -> np.ndarray:
     w = random.normal(size=X.shape[1])
     if active:
         w[random.permutation(len(w))[active:]] = 0
-    eta = X @ (w if sparse.issparse(X) else w / spreads(X))
+    if not sparse.issparse(X):  # An effect is per spread, but an indicator's is per occurrence.
+        w /= np.where(np.isin(X[:100], (0, 1)).all(axis=0), 1, spreads(X))
+    eta = X @ w
     return (eta - eta.mean()) / eta.std()
 
 

@@ -22,7 +22,9 @@ def isolated(work: Callable[[], Value]) -> Value:
 
     def child() -> None:
         os.setpgrp()
-        warnings.simplefilter("ignore")  # Loose tolerances are meant; the cost is the judge.
+        # Loose tolerances and abrupt ends are meant, here and in the processes started from here.
+        warnings.simplefilter("ignore")
+        os.environ["PYTHONWARNINGS"] = "ignore"
         try:
             sender.send(work())
         except Exception as error:

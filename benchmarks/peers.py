@@ -1,6 +1,5 @@
 """The peers, each called as an expert in a hurry would call it."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
@@ -160,12 +159,12 @@ def lasso(module: str = SKLEARN, **fixed: Any) -> Contender:
     return estimator(module, "Lasso", label, settings, compiles=module == "skglm")
 
 
-def lasso_cv(module: str = SKLEARN, **fixed: Any) -> Contender:
+def lasso_cv(module: str = SKLEARN, jobs: int = 1, **fixed: Any) -> Contender:
     def settings(problem: Problem, tol: float) -> dict:
         grid = {"alphas": problem.strengths, "cv": problem.folds}
-        return grid | {"tol": tol, "max_iter": ENDLESS, "n_jobs": os.cpu_count()} | fixed
+        return grid | {"tol": tol, "max_iter": ENDLESS, "n_jobs": jobs} | fixed
 
-    return estimator(module, "LassoCV", "LassoCV", settings)
+    return estimator(module, "LassoCV", "LassoCV" if jobs == 1 else "LassoCV parallel", settings)
 
 
 # Other losses.
@@ -266,16 +265,15 @@ DENSE_RIDGE = tuple(
     standardised(ridge(solver, copy_X=False)) for solver in ("cholesky", "sparse_cg", "lsqr")
 )
 SPARSE_RIDGE = (ridge("sparse_cg"), ridge("lsqr"))
-SOFTMAX = (
-    logistic("newton-cholesky"),
+STANDARDISED_LOGISTIC = (
+    standardised(logistic("newton-cholesky")),
     standardised(uncontended(logistic("lbfgs"))),
     standardised(logistic("newton-cg")),
     standardised(uncontended(logistic("lbfgs", INTELEX))),
     standardised(logistic("newton-cg", INTELEX)),
 )
+SOFTMAX = (*STANDARDISED_LOGISTIC, logistic("newton-cholesky"))
 LOGISTIC = (*SOFTMAX, glum("irls-ls"))
-PENALISED_LOGISTIC = (standardised(logistic("newton-cholesky")), *SOFTMAX[1:])
-"""For a penalty on standardised columns."""
 STOCHASTIC = (logistic("sag"), logistic("saga"))
 SPARSE_LOGISTIC = (
     logistic("newton-cg"),
@@ -294,8 +292,13 @@ TALL_LASSO = (
     standardised(lasso(precompute=True, copy_X=False), "F"),
     *WIDE_LASSO,
 )
-CROSS_VALIDATED = (standardised(lasso_cv(precompute=True)), standardised(lasso_cv("celer"), "F"))
+CROSS_VALIDATED = (
+    standardised(lasso_cv(precompute=True)),
+    standardised(lasso_cv(jobs=-1, precompute=True)),
+    standardised(lasso_cv("celer"), "F"),
+)
 POISSON = (
+    standardised(poisson("newton-cholesky")),
     poisson("newton-cholesky"),
     standardised(uncontended(poisson("lbfgs"))),
     glum("irls-ls"),

@@ -1,6 +1,7 @@
 """Contenders that are whole processes: gradfit's command, and the scripts that it replaces."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -10,8 +11,11 @@ import numpy as np
 
 from benchmarks.contender import Contender
 from benchmarks.problem import Answer, Problem
+from benchmarks.results import CACHE
 
 GRADFIT_COMMAND = Path(sys.executable).with_name("gradfit")
+WITH_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(CACHE / "bytecode")}
+"""However the libraries were installed, a repeated run must not time their compilation."""
 PRINT_MODEL = """
 import json
 print(json.dumps([model.coef_.ravel().tolist(), model.intercept_.item()]))
@@ -19,7 +23,8 @@ print(json.dumps([model.coef_.ravel().tolist(), model.intercept_.item()]))
 
 
 def output_of(*command: Any) -> str:
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+    words, environment = [str(word) for word in command], os.environ | WITH_BYTECODE
+    done = subprocess.run(words, env=environment, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr.strip().rpartition("\n")[2])
     return done.stdout

@@ -17,9 +17,9 @@ from benchmarks.timing import best_time, timed
 ACCURACY = 1e-9
 PATIENCE = 3
 """A peer is cut off at this many times the best peer's time, but within `LIMITS` seconds."""
-LIMITS = (2.0, 120.0)
+LIMITS = (2.0, 180.0)
 CONTENTION = 1.5
-"""A slow peer further than this factor behind the best is timed once, not three times."""
+"""A slow peer further than this factor behind the best is timed only once."""
 TOO_SLOW, INACCURATE = "too slow", "inaccurate"
 
 
@@ -40,7 +40,7 @@ class Race:
 
     def problem(self, scale: float = 1.0) -> Problem:
         rows, columns = self.shape
-        return self.build(max(round(rows * scale), min(rows, 500)), columns)
+        return self.build(max(round(rows * scale), min(rows, 1_000)), columns)
 
     def __call__(self, name: str, settings: Settings) -> Result:
         problem = self.problem(settings.scale)
@@ -84,7 +84,8 @@ class Race:
         trials: dict[float | None, Entry] = {}
         with self.stage(problem) as given:
             if contender.compiles:
-                contender.solve(replace(given, X=given.X[:500], y=given.y[:500]), 1e-2)
+                with time_limit(LIMITS[1]):
+                    contender.solve(replace(given, X=given.X[:500], y=given.y[:500]), 1e-2)
 
             def reaches(tol: float | None) -> bool:
                 with time_limit(limit):

@@ -10,13 +10,13 @@ def as_text(name: str, result: Result) -> str:
     for entry in result.entries:
         who, time, *rest = _cells(entry)
         notes = (form.format(cell) for form, cell in zip(_NOTES, rest, strict=True) if cell)
-        lines.append(f"  {who:<52}{time:>10}  {', '.join(notes)}")
+        lines.append(f"  {who:<56}{time:>10}  {', '.join(notes)}")
     if result.ratio:
         lines.append(
             f"  → {result.ratio:.2f}× the speed of {result.rival.name}  {_verdict(result)}"
         )
     for figure in result.figures:
-        lines.append(f"  {figure.label:<62}{_value(figure):>10}  {_limit(figure)}")
+        lines.append(f"  {figure.label:<66}{_value(figure):>10}  {_limit(figure)}")
     return "\n".join(line.rstrip() for line in lines) + "\n"
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 PAUSE = 0.2
 """Seconds for the last run's spinning threads to fall asleep."""
+ENOUGH = 4.0
+"""Seconds of timing after which no further round starts."""
 
 
 def timed(call: Callable[[], Any]) -> tuple[float, Any]:
@@ -15,11 +17,13 @@ def timed(call: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def best_time(call: Callable[[], Any]) -> float:
-    """The best of three rounds. A round repeats a brief call for a tenth of a second."""
+    """The best of up to three rounds. A round repeats a brief call for a tenth of a second."""
     times: list[float] = []
     for _ in range(3):
         time.sleep(PAUSE)
         end = time.perf_counter() + 0.1
         while time.perf_counter() < end:
             times.append(timed(call)[0])
+        if sum(times) > ENOUGH:
+            break
     return min(times)

@@ -51,6 +51,7 @@ def _variants(name: str, base: Race) -> dict[str, Race]:
         return replace(base, title=f"{base.title}, {label}", build=build, **fields)
 
     on_frames = [peers.from_frame(peer) for peer in base.peers]
+    widened = [peers.in_float64(peer) for peer in base.peers if "standardised" not in peer.name]
     races = {
         "small": replace(base, shape=(1_000, 10)),
         "medium": replace(base, shape=(20_000, 50)),
@@ -59,7 +60,7 @@ def _variants(name: str, base: Race) -> dict[str, Race]:
         "float32": variant(
             "float32",
             _on(lambda *shape: data.table(*shape).astype(np.float32)),
-            peers=(*map(peers.in_float64, base.peers[:2]), *base.peers),
+            peers=(*widened, *base.peers),
         ),
         "fortran": variant("Fortran order", stage=held_as(np.asfortranarray)),
         "pandas": variant("pandas frame", stage=held_as(pd.DataFrame), peers=on_frames),
@@ -105,9 +106,9 @@ WORKLOADS = {
                       peers.LEAST_SQUARES),
     "breast-cancer": _real("Breast cancer, logistic",
                            partial(_classification, datasets.load_breast_cancer),
-                           peers.PENALISED_LOGISTIC),
+                           peers.STANDARDISED_LOGISTIC),
     "digits": _real("Digits, softmax", partial(_classification, datasets.load_digits),
-                    peers.PENALISED_LOGISTIC),
+                    peers.STANDARDISED_LOGISTIC),
     "doctor-visits": _real("RAND doctor visits, Poisson", _doctor_visits, peers.POISSON),
 }
 # fmt: on

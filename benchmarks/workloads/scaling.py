@@ -1,13 +1,12 @@
 """gradfit against the machine: the price of a pass, memory, and growth with the rows."""
 
-import os
-import resource
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
-import psutil
 from scipy import sparse
+from threadpoolctl import threadpool_info
 
 from benchmarks.contender import fit
 from benchmarks.isolation import isolated
@@ -26,12 +25,11 @@ def _storage(problem: Problem) -> list[np.ndarray]:
 
 
 def _read_time(problem: Problem) -> float:
-    """Of the faster of two plain reads of X on all cores: by NumPy's threads, or by BLAS's."""
+    """Of the faster plain read of X, NumPy's or BLAS's, on as many threads as gradfit uses."""
+    threads = min(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
     words = [array[: len(array) // 2 * 2].view(np.float64) for array in _storage(problem)]
-    shares = [
-        share for array in words for share in np.array_split(array.view(np.int64), os.cpu_count())
-    ]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    shares = [share for array in words for share in np.array_split(array.view(np.int64), threads)]
+    with ThreadPoolExecutor(threads) as pool:
         by_numpy = best_time(lambda: list(pool.map(np.bitwise_or.reduce, shares)))
     return min(by_numpy, best_time(lambda: [array @ array for array in words]))
 
@@ -43,11 +41,11 @@ def _pass_time(problem: Problem) -> float:
 
 
 def _extra_memory(problem: Problem) -> int:
-    """Resident bytes at a fit's peak, beyond those before it. A forked child's peak starts anew."""
-    fit(Problem(problem.X[:100, :5], problem.y[:100], problem.loss, l2=1.0))  # loads the code
-    before = psutil.Process().memory_info().rss
+    """The most bytes that a fit holds at once, by the allocators of Python and NumPy."""
+    fit(problem)  # so that imports do not count
+    tracemalloc.start()
     fit(problem)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before
+    return tracemalloc.get_traced_memory()[1]
 
 
 def _fit_time(problem: Problem) -> float:
