@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gradfit.linear.paths import CV as CV
     from gradfit.model import Model as Model
     from gradfit.model_file import load as load
+    from gradfit.optimize.function import minimize as minimize
     from gradfit.optimize.methods import GD as GD
     from gradfit.optimize.methods import LBFGS as LBFGS
     from gradfit.optimize.methods import Adam as Adam
@@ -39,6 +40,7 @@ _HOMES = {
     "linear.paths": ["CV"],
     "model": ["Model"],
     "model_file": ["load"],
+    "optimize.function": ["minimize"],
     "optimize.methods": ["GD", "LBFGS", "Adam", "Momentum", "Nesterov"],
     "optimize.stopping": ["Status", "Stop"],
 }

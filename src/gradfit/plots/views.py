@@ -12,6 +12,7 @@ from gradfit.linear.paths import CV
 from gradfit.linear.section import as_seen, section
 from gradfit.model import Model
 from gradfit.namespace import Floats
+from gradfit.optimize.function import Minimum
 from gradfit.optimize.run import PATH_LIMIT, History
 from gradfit.optimize.stopping import Status
 from gradfit.plots.descent import contour_figure, cost_figure
@@ -24,7 +25,7 @@ from gradfit.verdict import counted
 KINDS = ("cost", "contours", "fitted", "residuals", "coefficients", "path")
 
 
-def cost(result: Model | History | DivergenceError) -> Figure:
+def cost(result: Model | Minimum | History | DivergenceError) -> Figure:
     """The cost at each iteration with the optimum's marked, and the distance on a log axis."""
     if isinstance(result, History):
         return cost_figure(result, None, "Cost at each iteration", "")
@@ -32,7 +33,7 @@ def cost(result: Model | History | DivergenceError) -> Figure:
         rate = result.stable_rate
         note = "" if rate is None else f"The largest stable rate is {rate:.3g}."
         return cost_figure(result.history, None, _ending(Status.DIVERGED, result.history), note)
-    if not isinstance(result, Model):
+    if not isinstance(result, Model | Minimum):
         raise InputError(
             "Expected a model, a minimum, a history or a DivergenceError, but got "
             f"{type(result).__name__}."
@@ -45,12 +46,15 @@ def _ending(status: Status, history: History) -> str:
     return f"{status.capitalize()} after {counted(len(history.cost) - 1, 'iteration')}"
 
 
-def _method(result: Model) -> str:
+def _method(result: Model | Minimum) -> str:
     return result.method.partition(", since")[0]
 
 
-def contours(result: Model, X: Any = None, y: Any = None, **options: Any) -> Figure:
+def contours(result: Model | Minimum, X: Any = None, y: Any = None, **options: Any) -> Figure:
     """The path of the descent over the cost's contours. A model needs its data, as for `fit`."""
+    if isinstance(result, Minimum):
+        points = result.surface.plane.project(_path_of(result.history))
+        return contour_figure(result.surface, points, result.method)
     with revisited(result, X, y, same_rows=True, **options) as (_, settled):
         return _contours(settled, result)
 
