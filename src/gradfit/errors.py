@@ -1,6 +1,7 @@
 """What gradfit raises and warns."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 
@@ -31,3 +32,8 @@ class DataWarning(UserWarning):
 def require_choice(option: str, value: object, choices: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{option} is {value!r}, but it must be one of {', '.join(choices)}.")
+
+
+def require_whole(option: str, value: object, least: int = 0) -> None:
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise InputError(f"{option} is {value!r}, but it must be a whole number, {least} or more.")

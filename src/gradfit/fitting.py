@@ -1,7 +1,8 @@
 """`fit`, and its two relatives that show the way there: `iterate` and `path`."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -140,7 +141,7 @@ def solve(
 ) -> Model:
     """Run the method on a prepared task. Ctrl-C raises `Interrupted`, with the model so far."""
     design, penalty, validation, start = settled
-    watch = callback and (lambda k, iterate: callback(_step(design, k, iterate)))
+    watch = None if callback is None else lambda k, iterate: callback(_step(design, k, iterate))
     if method == "auto":
         watched = callback is not None or stop != TO_THE_OPTIMUM
         solution = optimum(design, penalty, stop, watch, None if watched else start)
@@ -156,7 +157,7 @@ def solve(
     )
     kind: Kind | None = "classical" if stderr is True else stderr or None
     best = solution.best or (outcome.point if outcome.status == Status.CONVERGED else None)
-    unseen = task.unseen and totals_on(design, task.unseen, theta)
+    unseen = None if task.unseen is None else totals_on(design, task.unseen, theta)
     model = Model(
         schema=dataset.schema,
         loss=J.loss,
@@ -204,7 +205,18 @@ def iterate(
 
     `options` are those of `fit` that define the problem.
     """
-    chosen = resolve(method)
+    # The fit's own floating-point settings must not reach the caller between steps.
+    context, steps = copy_context(), _steps(X, y, resolve(method), options)
+    try:
+        while (step := context.run(lambda: next(steps, None))) is not None:
+            yield step
+    finally:
+        context.run(steps.close)
+
+
+def _steps(
+    X: Any, y: Any, chosen: str | Descent | LBFGS, options: dict[str, Any]
+) -> Generator[Step]:
     with prepare(X, y, **options) as task:
         design, penalty, _, _ = task.settle()
         if chosen == "auto":
@@ -221,7 +233,7 @@ def iterate(
 
 @dataclass(frozen=True)
 class Path:
-    """The optimum at each of `strengths`, which fall. The first axis of each array runs along them."""
+    """The optimum at each of `strengths`, which fall. Each array has a row for each."""
 
     along: str
     strengths: Floats
@@ -248,9 +260,11 @@ def path(
     require_choice("along", along, ("l1", "l2"))
     if along in options or isinstance(options.get("l2" if along == "l1" else "l1"), str | CV):
         raise InputError(
-            f"The path varies {along}: give its values as strengths, and the other penalty as a number."
+            f"The path varies {along}: give its values as strengths, "
+            "and the other penalty as a number."
         )
-    with prepare(X, y, **options, **{along: CV()}) as task:
+    options[along] = CV()
+    with prepare(X, y, **options) as task:
         found = path_of(task, strengths)
     if any(status != Status.CONVERGED for status in found.status):
         warnings.warn(

@@ -11,11 +11,12 @@ from gradfit.linear.design import Design, Penalty
 from gradfit.linear.factors import NullSpace
 from gradfit.linear.ladder import Ladder
 from gradfit.linear.losses import Huber, Softmax
-from gradfit.linear.planner import DENSE_FACTOR_LIMIT, Rung
+from gradfit.linear.planner import FACTOR_LIMIT, Rung
 from gradfit.linear.preconditioners import Factor
 from gradfit.namespace import Array, Floats, namespace, to_host
 from gradfit.optimize.problem import dot
 from gradfit.optimize.stopping import Status
+from gradfit.student import critical_value, p_values
 
 MODEST_WIDTH = 300
 """Tables with up to this many columns get standard errors without asking."""
@@ -34,16 +35,10 @@ class Inference:
     """The degrees of freedom of the t distribution, or None for the normal one."""
 
     def tests(self, theta: Floats, level: float = 0.95) -> "Tests":
-        from scipy import special
-
         with np.errstate(divide="ignore", invalid="ignore"):
             statistic = theta / self.stderr
-        if self.dof is None:
-            tail, width = special.ndtr(-abs(statistic)), special.ndtri((1 + level) / 2)
-        else:
-            tail = special.stdtr(self.dof, -abs(statistic))
-            width = special.stdtrit(self.dof, (1 + level) / 2)
-        return Tests(statistic, 2 * tail, theta - width * self.stderr, theta + width * self.stderr)
+        margin = critical_value(level, self.dof) * self.stderr
+        return Tests(statistic, p_values(statistic, self.dof), theta - margin, theta + margin)
 
 
 class Tests(NamedTuple):
@@ -95,8 +90,8 @@ def _obstacle(design: Design, penalty: Penalty, solution: Solution, asked: bool)
         return "they are given for least squares, two classes and Poisson counts only"
     if solution.outcome.status != Status.CONVERGED:
         return "the fit is not at an optimum"
-    if columns > DENSE_FACTOR_LIMIT:
-        return f"the model has more than {DENSE_FACTOR_LIMIT:,} columns"
+    if columns > FACTOR_LIMIT:
+        return f"the model has more than {FACTOR_LIMIT:,} columns"
     if not asked and not design.dataset.tabular:
         return "for arrays they are computed with stderr=True"
     if not asked and columns > MODEST_WIDTH:

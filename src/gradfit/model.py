@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from gradfit.linear.measures import Measures
 from gradfit.namespace import Array, Floats, beside, namespace, to_host
 from gradfit.optimize.run import History
 from gradfit.optimize.stopping import Status
+
+Matrix = TypeVar("Matrix", bound=Array)
 
 
 @dataclass(frozen=True)
@@ -186,6 +188,7 @@ class Model:
         save(self, path)
 
 
-def squeezed(array: Array) -> Array:
+def squeezed(array: Matrix) -> Matrix:
     """A single output as a vector."""
-    return array[:, 0] if array.shape[1] == 1 else array
+    vector: Matrix = array[:, 0] if array.shape[1] == 1 else array
+    return vector

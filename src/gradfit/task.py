@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from gradfit.data.dataset import Read, Roles
 from gradfit.data.load import load
 from gradfit.data.sources import Source
-from gradfit.errors import InputError, require_choice
+from gradfit.errors import InputError, require_choice, require_whole
 from gradfit.linear.design import Design, Penalty, survey
 from gradfit.linear.folds import Part
 from gradfit.linear.losses import LOSSES, Huber, Logistic, Loss, Squared
@@ -112,8 +112,7 @@ def prepare(
     lasso, ridge = _strength("l1", l1), _strength("l2", l2)
     if not (isinstance(holdout, Real) and 0 <= holdout < 1):
         raise InputError(f"holdout is {holdout!r}, but it must be a share of the rows, below 1.")
-    if not (isinstance(seed, Integral) and seed >= 0):
-        raise InputError(f"seed is {seed!r}, but it must be a whole number, zero or more.")
+    require_whole("seed", seed)
     if standardize is None:
         standardize = isinstance(lasso, CV) or isinstance(ridge, CV)
     roles = Roles(y, features, weights, offset, degree, classes=isinstance(chosen, Logistic))

@@ -7,6 +7,7 @@ import numpy as np
 
 from gradfit.linear.auto import Solution
 from gradfit.linear.design import Design
+from gradfit.linear.losses import Huber
 from gradfit.linear.preconditioners import ESTIMATE
 from gradfit.optimize.problem import norm
 from gradfit.optimize.stopping import Status, Stop
@@ -55,23 +56,23 @@ def verdict(design: Design, solution: Solution, stop: Stop) -> str:
         "callback": "by the callback",
         "interrupt": "by Ctrl-C",
     }[outcome.cause]
-    said = f"{outcome.status.capitalize()} {after}, {cause}, short of the optimum{_how_far(design, solution)}."
-    return " ".join([said, *solution.advice])
+    said = f"{outcome.status.capitalize()} {after}, {cause}, short of the optimum"
+    return " ".join([f"{said}{_how_far(design, solution)}.", *solution.advice])
 
 
 def _how_far(design: Design, solution: Solution) -> str:
     distance, best = solution.outcome.distance, solution.best
     if not distance < inf:
         return ""
-    scale = "on the link's scale" if design.J.loss.linked else "of the target's spread"
-    said = f": the predictions are {'' if best else 'at most '}about {distance:.2g} {scale} from it"
+    unit = "on the link's scale" if design.J.loss.linked else "of the target's spread"
+    if isinstance(design.J.loss, Huber) and design.unit[0] == design.J.loss.threshold:
+        unit = "of the threshold"
+    said = f": the predictions are about {distance:.2g} {unit} from it"
     if best is None or not (size := norm(best.theta)):
         return said
-    gap = norm(solution.theta - best.theta) / size
-    cost = solution.outcome.point.cost
-    return f"{said}, and the coefficients {100 * gap:.2g}% (cost {cost:.8g}; the optimum's is {best.cost:.8g})".replace(
-        "1e+02%", "100%"
-    )
+    percent = float(f"{100 * norm(solution.theta - best.theta) / size:.2g}")
+    costs = f"cost {solution.outcome.point.cost:.8g}; the optimum's is {best.cost:.8g}"
+    return f"{said}, and the coefficients {percent:g}% ({costs})"
 
 
 def _running_away(design: Design, solution: Solution) -> list[str]:
@@ -82,7 +83,7 @@ def _running_away(design: Design, solution: Solution) -> list[str]:
         return [INTERCEPT]
     sizes[:first] = 0
     # If every row is separated, any small tilt of the boundary separates them too.
-    cutoff = (0.1 if cost[-1] < 1e-6 * cost[0] else 1e-3) * sizes.max()
+    cutoff = (0.1 if cost[-1] < 0.01 * cost[0] else 1e-3) * sizes.max()
     return names_of(design, [row for row in np.argsort(-sizes) if sizes[row] >= cutoff])
 
 

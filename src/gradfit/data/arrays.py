@@ -165,7 +165,7 @@ def _real(name: str, values: Any) -> Array:
     else:
         try:
             if isinstance(values, np.ma.MaskedArray):
-                values = values.astype(np.float64).filled(np.nan)
+                values = np.ma.filled(values.astype(np.float64), np.nan)
             array = np.asarray(values)
             if array.dtype.kind in "OUS":
                 array = array.astype(np.float64)
@@ -217,14 +217,13 @@ def _coded(y: Any) -> tuple[Any, tuple[Any, ...] | None]:
         return y, None
     try:
         labels, codes = np.unique(y, return_inverse=True)
+        if any(label is None or label != label for label in labels):
+            raise TypeError
     except TypeError:
-        labels = codes = None
-    if labels is None or codes is None or any(label is None or label != label for label in labels):
         kind = type(y.flat[0])
-        row = next(
-            (i for i, label in enumerate(y.flat) if type(label) is not kind or label != label), 0
-        )
+        odd = (i for i, label in enumerate(y.flat) if type(label) is not kind or label != label)
+        row = next(odd, 0)
         raise InputError(
             f"y is {y.flat[row]!r} at row {row}. Give every row a label, all of one type."
-        )
+        ) from None
     return codes.reshape(y.shape), tuple(labels.tolist())

@@ -50,7 +50,8 @@ class Rows(NamedTuple):
     @property
     def positions(self) -> Indices:
         """Where each row stands in the whole source."""
-        return self.start + self.step * np.arange(self.y.shape[0], dtype=np.intp)
+        stop = self.start + self.step * self.y.shape[0]
+        return np.arange(self.start, stop, self.step, dtype=np.intp)
 
     def with_X(self, X: Block) -> "Rows":
         return self if X is self.X else Rows(X, *self[1:])
@@ -167,6 +168,7 @@ class MemorySource(Source):
         self.rows = rows
         self.shape, self.entries, self.outputs = rows.X.shape, rows.X.entries, rows.y.shape[1]
         self.on_device = rows.on_device
+        self._sample: dict[int, Source] = {}
         self._splits: dict[bool, list[Rows]] = {}
 
     def _split(self, tall: bool) -> list[Rows]:
@@ -184,7 +186,7 @@ class MemorySource(Source):
         if not self.on_device:
             return map_reduce(kernel, combine, self._split(tall))
         total = reduce(combine, map(kernel, self._split(tall)))
-        return total if tall else _fetched(total)  # type: ignore[no-any-return]
+        return total if tall else _fetched(total)
 
     def blocks(self) -> Iterator[Rows]:
         return iter(self._split(False))
@@ -199,7 +201,9 @@ class MemorySource(Source):
         return self.updated(_without_X)
 
     def thinned(self, step: int) -> Source:
-        return MemorySource(self.rows.take(slice(0, None, step)))
+        if step not in self._sample:
+            self._sample = {step: MemorySource(self.rows.take(slice(0, None, step)))}
+        return self._sample[step]
 
 
 def _fetched(result: Any) -> Any:

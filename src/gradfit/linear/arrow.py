@@ -14,7 +14,7 @@ from gradfit.linear.design import Design
 from gradfit.linear.factors import NullSpace, TooRough, confirm_null
 from gradfit.linear.objective import Objective
 from gradfit.linear.preconditioners import FACTOR, curvature_weights
-from gradfit.namespace import Floats
+from gradfit.namespace import Array, Floats
 from gradfit.optimize.problem import dot
 
 FLAT = 1e-9
@@ -61,7 +61,7 @@ def arrow(design: Design, J: Objective, theta: Floats) -> Arrow:
     weights, intercept = curvature_weights(J, theta), J.intercept
     centre = np.zeros(len(others)) if J.centre is None else J.centre[others]
 
-    def kernel(rows: Rows) -> tuple[Floats, Floats, Floats, float]:
+    def kernel(rows: Rows) -> tuple[Array, ...]:
         n = rows.X.shape[0]
         h = np.ones(n) if (h := weights(rows)) is None else h
         Z = np.column_stack([np.ones(n)] * intercept + [rows.X.columns(others).dense() - centre])

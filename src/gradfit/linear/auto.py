@@ -64,7 +64,7 @@ def solver(design: Design, penalty: Penalty, stop: Stop) -> "Smooth | Sparsifyin
 
 def _judge(design: Design, stop: Stop) -> Judge:
     thorough = design.shape.small and stop.tol is None and stop.rule == "optimal"
-    return Judge(design, stop.goal, thorough)
+    return Judge(design, stop.threshold if stop.rule == "optimal" else stop.goal, thorough)
 
 
 class Smooth:
@@ -129,6 +129,8 @@ class Smooth:
 def _name(rung: Rung, quadratic: bool) -> str:
     if rung.kind == "diagonal":
         return "L-BFGS under a diagonal preconditioner"
+    if rung.kind == "kernel":
+        return "L-BFGS under a factor of the rows' products"
     if rung.step > 1:
         return f"L-BFGS under a factor from 1 row in {rung.step}"
     if not quadratic:

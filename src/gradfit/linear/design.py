@@ -13,7 +13,7 @@ from gradfit.linear.losses import Huber, Loss, Softmax, Squared
 from gradfit.linear.objective import Objective
 from gradfit.linear.planner import Plan, Shape, plan
 from gradfit.linear.survey import LARGEST, Moments, moments, unusable_value
-from gradfit.linear.targets import Baseline, baseline
+from gradfit.linear.targets import NO_WEIGHT, Baseline, baseline
 from gradfit.namespace import Floats
 from gradfit.optimize.problem import Point
 
@@ -110,7 +110,13 @@ class Design:
         return float(penalty.l1 * abs(w).sum() + penalty.l2 / 2 * np.vdot(w, w))
 
     def plan(self, penalty: Penalty) -> Plan:
-        return plan(self.shape._replace(ridge=penalty.l2 > 0))
+        if not penalty.l2:
+            return plan(self.shape)
+        variances = (self.scale[self.J.intercept :] / self.penalised[self.J.intercept :, 0]) ** 2
+        variances = variances[self.columns.sd > 0]
+        most, least = variances.max(initial=0), variances.min(initial=np.inf)
+        stiff = self.mass * most > 1e3 * penalty.l2 and most > 100 * least
+        return plan(self.shape._replace(ridge=True, stiff=bool(stiff)))
 
     def with_loss(self, loss: Squared | Huber) -> "Design":
         J = replace(self.J, loss=loss)
@@ -145,9 +151,10 @@ class Design:
         return list(np.flatnonzero(np.linalg.norm(axes, axis=1) > 1e-5))
 
     def evaluate(self, J: Objective, theta: Floats) -> Point:
-        """The first full pass, which also proves every value finite."""
+        """The first full pass, which also shows that no value is NaN, infinite or huge."""
         point = J.at(theta)
-        if not (np.isfinite(point.cost) and np.isfinite(point.gradient).all()):
+        expected = self.mass * self.magnitude[:, None] * (self.unit + abs(self.baseline.mean))
+        if not (point.cost < np.inf and abs(point.gradient / expected).max() < LARGEST**0.8):
             raise unusable_value(self.dataset)
         return point
 
@@ -166,7 +173,7 @@ def survey(
         raise InputError("There are no features and no intercept, so there is nothing to fit.")
     base = baseline(source, loss)
     if base.total == 0:
-        raise InputError("Every weight is zero. Give some rows a positive weight.")
+        raise InputError(NO_WEIGHT)
     if not np.isfinite(base.sd + base.intercept).all():
         raise unusable_value(dataset)
     shape = Shape(

@@ -8,7 +8,7 @@ from gradfit.errors import InputError
 from gradfit.linear.design import Design
 from gradfit.linear.factors import equilibrated, triangle
 from gradfit.linear.objective import Objective
-from gradfit.linear.planner import DENSE_FACTOR_LIMIT
+from gradfit.linear.planner import FACTOR_LIMIT
 from gradfit.namespace import Floats
 
 
@@ -34,12 +34,12 @@ def qr(design: Design, J: Objective) -> Floats:
 def _require_solvable(J: Objective) -> None:
     if not J.quadratic:
         raise InputError(
-            f"The methods 'normal' and 'qr' solve only least squares, not the loss {J.loss.name!r}. "
+            f"The methods 'normal' and 'qr' solve only least squares, not {J.loss.name!r}. "
             "Leave the method out."
         )
-    if J.size > DENSE_FACTOR_LIMIT:
+    if J.size > FACTOR_LIMIT:
         raise InputError(
-            f"The methods 'normal' and 'qr' take at most {DENSE_FACTOR_LIMIT:,} columns, and there "
+            f"The methods 'normal' and 'qr' take at most {FACTOR_LIMIT:,} columns, and there "
             f"are {J.size:,}. Leave the method out."
         )
 

@@ -1,6 +1,6 @@
 """What a distance must withstand before a fit is called converged, or unbounded."""
 
-from math import inf
+from math import inf, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +9,12 @@ from gradfit.data.sources import Rows
 from gradfit.linear.design import Design
 from gradfit.linear.objective import Objective, affine, predictor
 from gradfit.namespace import EPS, Array, Floats, namespace
-from gradfit.optimize.problem import Point, norm
+from gradfit.optimize.problem import Point, dot, norm
 from gradfit.optimize.run import Iterate
+from gradfit.optimize.stopping import TOLERANCE
+
+MAX_DRIFT = 0.7
+"""A Hessian is evidence only while no row's curvature has changed by more than about 2."""
 
 
 class Judge:
@@ -34,8 +38,9 @@ class Judge:
         return 2 * EPS * (1 + norm(self._sizes @ abs(theta) / self.unit))
 
     def floored(self, theta: Floats, distance: float, caution: float) -> float:
-        if self.goal < distance <= caution * self.rounding(theta):
-            return self.goal
+        goal = min(self.goal, TOLERANCE)
+        if goal < distance <= caution * self.rounding(theta):
+            return goal
         return distance
 
     def __call__(self, point: Point, distance: float, caution: float = 1.0) -> Iterate:
@@ -46,6 +51,11 @@ class Judge:
         patience = 2 if caution == 1 else 30
         settled = distance <= caution * self.rounding(point.theta) or self._stalls >= patience
         return Iterate(point, distance, provisional=not settled)
+
+
+def mean_movement(anchor: Point, here: Point, mass: float) -> float:
+    """How far the predictor has moved, weighted by curvature, at the price of no pass."""
+    return sqrt(abs(dot(here.gradient - anchor.gradient, here.theta - anchor.theta)) / mass)
 
 
 class Movement(NamedTuple):
@@ -87,7 +97,7 @@ def recedes(J: Objective, theta: Floats, direction: Floats, negligible: float) -
         return xp.max(harm * xp.astype(heard, harm.dtype)), xp.max(-harm)
 
     harm, help_ = J.counted().reduce(kernel, lambda a, b: (max(a[0], b[0]), max(a[1], b[1])))
-    return bool(help_ >= 0.3 and harm <= 1e-7 * help_)
+    return bool(help_ >= 0.3 and harm <= 1e-7 * min(help_, 10))
 
 
 def _where_weighted(values: Array, rows: Rows) -> Array:

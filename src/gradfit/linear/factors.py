@@ -77,7 +77,7 @@ class NullSpace(NamedTuple):
 
     @property
     def rank(self) -> int:
-        return self.axes.shape[0] - self.axes.shape[1]
+        return len(self.axes) - len(self.axes.T)
 
     def remove_from(self, vectors: Floats) -> Floats:
         """The same predictions from the smallest standardised coefficients."""

@@ -18,6 +18,7 @@ from gradfit.linear.factors import (
     triangle,
     whitening,
 )
+from gradfit.linear.kernel import RowSpace
 from gradfit.linear.objective import Objective
 from gradfit.linear.planner import Rung
 from gradfit.linear.preconditioners import Factor, Preconditioner, diagonal
@@ -41,6 +42,7 @@ class Ladder:
         self.null: NullSpace | None = None
         """Known from the first factor on."""
         self._basis: Floats | None = None
+        self._row_space: RowSpace | None = None
 
     def climb(self) -> bool:
         """Move to the next rung, if there is one."""
@@ -60,6 +62,9 @@ class Ladder:
     def _build(self, theta: Floats) -> Preconditioner:
         if self.rung.kind == "diagonal":
             return diagonal(self.J, theta)
+        if self.rung.kind == "kernel":
+            self._row_space = self._row_space or RowSpace(self.J)
+            return self._row_space.preconditioner(theta)
         if self.rung.kind == "arrow":
             M = arrow(self.design, self.J, theta)
             self.null = M.null if self.J.l2 is None else None

@@ -4,23 +4,25 @@ from collections.abc import Iterator
 from math import exp
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradfit.data.blocks import Indices
 from gradfit.linear.design import Design
-from gradfit.linear.evidence import Judge, movement
-from gradfit.linear.factors import TooRough, inverse_root
-from gradfit.linear.ladder import SINGLE_LIMIT, Ladder, fix_gauge
-from gradfit.linear.newton import MAX_DRIFT, PreconditionedDescent, mean_movement
+from gradfit.linear.evidence import MAX_DRIFT, Judge, mean_movement, movement
+from gradfit.linear.factors import TooRough
+from gradfit.linear.ladder import Ladder
+from gradfit.linear.newton import PreconditionedDescent
 from gradfit.linear.objective import Objective
-from gradfit.linear.planner import STEPS, Rung
+from gradfit.linear.planner import Rung
 from gradfit.linear.preconditioners import FACTOR
+from gradfit.linear.working_set import Economies, WorkingModel
 from gradfit.namespace import Floats
 from gradfit.optimize.problem import Point
-from gradfit.optimize.proximal import L1Quadratic, accept
+from gradfit.optimize.proximal import accept
 from gradfit.optimize.run import Iterate
 
-ROWS_PER_UNKNOWN = 300
-"""A sample this large gives a model that gains about a digit in each pass."""
+PATIENCE = 10
+"""Steps after which a model is suspected of being too rough."""
 
 
 class ProximalNewton:
@@ -29,146 +31,117 @@ class ProximalNewton:
     def __init__(self, design: Design, J: Objective, judge: Judge) -> None:
         self.design, self.J, self.judge = design, J, judge
         self.evidence = FACTOR
-        self.working: Indices = np.empty(0, dtype=np.intp)
-        self._model: L1Quadratic | None = None
-        # The model may come from a sample and from float32, until either proves too rough.
-        self._sampled = self._single = not design.shape.small
+        self._economies = Economies(sample=not design.shape.small, single=not design.shape.small)
+        self._model: WorkingModel | None = None
+        self._age = 0
 
     def iterates(self, here: Point, l1: Floats) -> Iterator[Iterate]:
         """The model outlives a run, so that the next strength along a path can reuse it."""
-        self._age, margin = 0, 0.0
-        while True:
-            if not self._cover(here, l1, margin):
-                yield from self._without_a_matrix(here, l1)
-                return
-            if self._model is None or self._stale(here):
-                self._build(here)
-            step, distance = self._newton_step(here, l1)
-            if distance <= self.judge.goal:
-                distance = self._confirmed(here, step, distance)
-                if self._model is None:
-                    continue
+        self._age, margin, goal = 0, 0.0, self.judge.goal
+        while (model := self._model_at(here, l1, margin)) is not None:
+            step, distance = self._step(model, here, l1)
+            if self._model is None:
+                continue
+            if distance <= goal:
                 # No column outside the set may be near enough to enter within that distance.
-                margin = 2 * self._mass * distance * float(self.judge.unit.max())
-                if self._outsiders(self._excess(here, l1), margin):
+                margin = 2 * model.mass * distance * float(self.judge.unit.max())
+                if _any_outside(self._excess(here, l1) > -margin, model.columns):
                     continue
-            yield self.judge(here, distance, self._step**0.5)
+            yield self.judge(here, distance, model.step**0.5)
             margin = 0.0
-            for halvings in range(40):
+            for halvings in range(60):
                 there = self.J.at(here.theta + step / 2**halvings)
                 if accept(here, there, l1):
                     here, self._age = there, self._age + 1
                     break
-                if distance <= self.judge.goal:
+                if distance <= goal:
                     return
-                if halvings == 3 and self._sharpen():
+                if halvings == 3 and not model.exact:
+                    self._sharpen(sampled=model.step > 1)
                     break
             else:
                 return
+        yield from self._without_a_matrix(here, l1)
 
     def _excess(self, here: Point, l1: Floats) -> Floats:
-        """By how much each standardised column's gradient exceeds the penalty that holds it at 0."""
+        """How far each standardised column's gradient exceeds the penalty that holds it at 0."""
         excess = (abs(here.gradient) - l1).max(axis=1) / self.design.scale
         excess[here.theta.any(axis=1)] = np.inf
         return np.asarray(excess[self.J.intercept :])
 
-    def _outsiders(self, excess: Floats, margin: float) -> int:
-        return int(np.count_nonzero(np.delete(excess, self.working) > -margin))
-
-    def _cover(self, here: Point, l1: Floats, margin: float) -> bool:
-        """Let the working set hold the columns that want to enter; False if they are too many."""
-        excess = self._excess(here, l1)
-        if self._model is not None and not self._outsiders(excess, margin):
-            return True
-        p, K, shape = len(excess), here.theta.shape[1], self.design.shape
-        support, wanting = np.count_nonzero(excess == np.inf), np.count_nonzero(excess > -margin)
-        size = max(
-            support + 32, min(3 * wanting // 2, max(3 * support, 96)), wanting * (margin > 0)
-        )
-        size = p if 3 * size > 2 * p else size
-        limit = (3000 if shape.dense else 1500) // K
-        if support + 16 > limit < p or (margin > 0 and wanting > limit):
-            return False
-        self.working = np.sort(np.argsort(-excess, kind="stable")[: min(size, limit)])
-        self._model = None
-        return True
-
-    def _stale(self, here: Point) -> bool:
-        if self._age >= 10 and self._sharpen():
-            return True
-        if self.J.quadratic:
-            return False
-        moved = mean_movement(self._anchor, here, self._mass) / self.J.loss.reach
-        return moved > 0.1 or (self._age % 4 == 3 and self._anchor is not here)
-
-    def _sharpen(self) -> bool:
-        """Give up the sample, or else float32. False if the model was already exact."""
-        rough = self._step > 1 or self._single
-        self._sampled, self._single = False, self._single and self._step > 1
-        if rough:
-            self._model, self._age = None, 0
-        return rough
-
-    def _build(self, here: Point) -> None:
-        shape, K = self.design.shape, here.theta.shape[1]
-        self._rows = self.J.positions(self.working)
-        most = shape.rows / (ROWS_PER_UNKNOWN * max(len(self._rows), 1) * shape.classes)
-        allowed = self._sampled and shape.in_memory and shape.dense
-        self._step = max((step for step in STEPS if allowed and step <= most), default=1)
-        J = self.J.thinned(self._step).restricted(self.working)
-        H, self._mass = J.hessian(here.theta[self._rows], self._single)
-        blind = (H.diagonal()[:: shape.classes] == 0) & (
-            abs(here.gradient[self._rows]).max(axis=1) > 0
-        )
-        if (blind.any() or not np.isfinite(H).all()) and self._sharpen():
-            return self._build(here)
-        if shape.classes == 1 and K > 1:
-            H = np.kron(H, np.eye(K)).astype(np.float64)
-        if J.l2 is not None:
-            H = H + np.diag(np.repeat(J.l2, K))
-        H = fix_gauge(H, shape.classes, rows=int(J.intercept))
-        self._model, self._anchor = L1Quadratic(H, 1e-5 if self._single else 1e-13), here
+    def _model_at(self, here: Point, l1: Floats, margin: float) -> WorkingModel | None:
+        """A fresh model of the columns within `margin` of entering; None if they are too many."""
+        excess, model = self._excess(here, l1), self._model
+        if model is not None and self._age >= PATIENCE and not model.exact:
+            self._sharpen(sampled=model.step > 1)
+        if model is None or _any_outside(excess > -margin, model.columns):
+            columns = self._working_set(excess, margin)
+        elif self._model is None or self._stale(model, here):
+            columns = model.columns
+        else:
+            return model
+        while columns is not None:
+            try:
+                self._model = WorkingModel(self.design, self.J, columns, here, self._economies)
+                return self._model
+            except TooRough:
+                self._sharpen(sampled=self._economies.sample)
         return None
 
-    def _newton_step(self, here: Point, l1: Floats) -> tuple[Floats, float]:
-        assert self._model is not None
-        rows = self._rows
-        theta = here.theta[rows]
-        target, solved = self._model.minimum(
-            theta.ravel(), here.gradient[rows].ravel(), l1[rows].ravel()
-        )
-        step = np.zeros_like(here.theta)
-        step[rows] = target.reshape(theta.shape) - theta
-        length = self._model.norm((step[rows] / self.judge.unit).ravel())
-        distance = self.judge.floored(
-            here.theta, length * (self._step / self._mass) ** 0.5, self._step**0.5
-        )
-        # The zeros are part of the answer, so a point whose zeros are about to change is not it.
-        settled = (
-            np.array_equal(target == 0, theta.ravel() == 0) or distance < 1e-3 * self.judge.goal
-        )
-        return step, distance if solved and settled else max(distance, 2 * self.judge.goal)
+    def _working_set(self, excess: Floats, margin: float) -> Indices | None:
+        p, support = len(excess), int(np.count_nonzero(excess == np.inf))
+        wanting = int(np.count_nonzero(excess > -margin))
+        needed = wanting if margin > 0 else min(support + 16, p)
+        limit = (3000 if self.design.shape.dense else 1500) // self.design.outputs
+        if needed > limit:
+            return None
+        size = max(needed, support + 32, min(3 * wanting // 2, max(3 * support, 96)))
+        size = min(p if 3 * size > 2 * p else size, limit)
+        return np.sort(np.argsort(-excess, kind="stable")[:size])
 
-    def _confirmed(self, here: Point, step: Floats, distance: float) -> float:
-        """The distance on closer inspection. A model that is no evidence is thrown away."""
-        assert self._model is not None
-        if self._step > 1 or self._single:
-            face = np.flatnonzero((here.theta + step)[self._rows])
-            try:
-                inverse_root(self._model.H[face][:, face], SINGLE_LIMIT)
-            except TooRough:
-                self._sharpen()
-        if self.J.quadratic or self._model is None or self._anchor is here:
-            return distance
-        moved = here.theta - self._anchor.theta
-        drift, _ = movement(self.J.thinned(self._step), moved, step, self.design.mass)
+    def _stale(self, model: WorkingModel, here: Point) -> bool:
+        if self.J.quadratic or model.anchor is here:
+            return False
+        moved = mean_movement(model.anchor, here, model.mass) / self.J.loss.reach
+        return moved > 0.1 or self._age % 4 == 3
+
+    def _sharpen(self, sampled: bool) -> None:
+        """Give up the sample, or else float32."""
+        self._economies = Economies(sample=False, single=self._economies.single and sampled)
+        self._model, self._age = None, 0
+
+    def _step(self, model: WorkingModel, here: Point, l1: Floats) -> tuple[Floats, float]:
+        """The step, and the distance that it shows. A model that is no evidence is thrown away."""
+        judge, theta = self.judge, here.theta
+        step, solved = model.newton_step(here, l1)
+        distance = judge.floored(theta, model.length(step / judge.unit), model.step**0.5)
+        # The zeros are part of the answer, so a point whose zeros are about to change is not it.
+        settled = np.array_equal(theta + step == 0, theta == 0) or distance < 1e-3 * judge.goal
+        if not (solved and settled):
+            distance = max(distance, 2 * judge.goal)
+        if (distance <= judge.goal or self._age >= PATIENCE) and not model.resolves(theta + step):
+            if not model.exact:
+                self._sharpen(sampled=model.step > 1)
+                return step, distance
+            if theta.shape[1] == 1 and (distance <= judge.goal or self._age % 2):
+                flat, length = model.flat_step(here, l1)
+                if (length := judge.floored(theta, length / judge.unit[0], 1.0)) > judge.goal:
+                    return flat, max(length, distance)
+        if distance > judge.goal or self.J.quadratic:
+            return step, distance
+        moved = theta - model.anchor.theta
+        drift, length = movement(self.J, moved, step / judge.unit, self.design.mass)
         if (drift := drift / self.J.loss.reach) > MAX_DRIFT:
             self._model = None
-        return distance * exp(min(drift, MAX_DRIFT))
+        return step, max(distance, judge.floored(theta, 2 * length, 2.0)) * exp(min(drift, 1))
 
     def _without_a_matrix(self, here: Point, l1: Floats) -> Iterator[Iterate]:
-        ladder = Ladder(self.design, self.J, [Rung("diagonal", patience=np.inf)])
+        ladder = Ladder(self.design, self.J, [Rung("diagonal")])
         descent = PreconditionedDescent(ladder, self.judge, l1)
         for iterate in descent.iterates(here):
             self.evidence = descent.evidence
             yield iterate
+
+
+def _any_outside(chosen: NDArray[np.bool_], columns: Indices) -> bool:
+    return bool(np.count_nonzero(chosen) > np.count_nonzero(chosen[columns]))

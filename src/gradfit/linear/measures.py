@@ -93,7 +93,7 @@ def totals_on(design: Design, source: Source, theta: Floats) -> Totals:
 
 
 def training_totals(design: Design, theta: Floats, cost: float, frugal: bool) -> Totals:
-    """From the unpenalised `cost` where that tells enough. If `frugal`, accuracy is done without."""
+    """From the unpenalised `cost` where that tells enough. If `frugal`, without the accuracy."""
     J, base = design.J, design.baseline
     sums = Totals(base.total, cost / J.factor)
     if J.quadratic and design.outputs == 1 and abs(base.mean[0] ** 2 + base.sd[0] ** 2 - 1) > 1e-9:

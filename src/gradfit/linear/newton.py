@@ -1,12 +1,14 @@
 """The default method: L-BFGS in coordinates where the cost is nearly round."""
 
+from collections import Counter
 from collections.abc import Iterator
 from math import exp
 
 import numpy as np
 
-from gradfit.linear.evidence import Judge, movement, recedes
+from gradfit.linear.evidence import MAX_DRIFT, Judge, mean_movement, movement, recedes
 from gradfit.linear.ladder import Ladder
+from gradfit.linear.planner import Rung
 from gradfit.linear.preconditioners import Diagonal, Preconditioner
 from gradfit.namespace import Floats
 from gradfit.optimize.lbfgs import lbfgs
@@ -14,23 +16,18 @@ from gradfit.optimize.problem import Point, dot
 from gradfit.optimize.proximal import least_subgradient, orthant_lbfgs
 from gradfit.optimize.run import Iterate
 
-MAX_DRIFT = 0.7
-"""A preconditioner is evidence only while no row's curvature has changed by more than about 2."""
-
-
-def mean_movement(anchor: Point, here: Point, mass: float) -> float:
-    """How far the predictor has moved, weighted by curvature, at the price of no pass."""
-    return (abs(dot(here.gradient - anchor.gradient, here.theta - anchor.theta)) / mass) ** 0.5
-
 
 class PreconditionedDescent:
     """L-BFGS under a preconditioner that is rebuilt when it is stale or proves too rough."""
 
     M: Preconditioner
     evidence: str
+    _points: Iterator[Point]
+    _age: int
 
     def __init__(self, ladder: Ladder, judge: Judge, l1: Floats | None = None) -> None:
         self.ladder, self.J, self.judge, self.l1 = ladder, ladder.J, judge, l1
+        self._spent: Counter[Rung] = Counter()
         self.runaway: Floats | None = None
         """A direction along which the cost falls for ever, once one is found."""
 
@@ -39,7 +36,7 @@ class PreconditionedDescent:
         self._first_cost = here.cost
         self._restart(here, M)
         while True:
-            if (self._age > self.ladder.rung.patience and self.ladder.climb()) or self._stale(here):
+            if (self._too_slow() and self.ladder.climb()) or self._stale(here):
                 self._restart(here)
             distance = self._distance(here)
             if self.runaway is not None:
@@ -53,6 +50,7 @@ class PreconditionedDescent:
                     return
                 self._restart(here)
             here, self._age = there, self._age + 1
+            self._spent[self.ladder.rung] += 1
 
     def _restart(self, here: Point, M: Preconditioner | None = None) -> None:
         self.M, self._anchor, self._age = M or self.ladder.at(here.theta), here, 0
@@ -61,6 +59,12 @@ class PreconditionedDescent:
         else:
             self._points = orthant_lbfgs(self.J, here, self.l1, self.M.solve)
 
+    def _too_slow(self) -> bool:
+        """Rebuilding mends a full factor, but neither a poor sample nor a diagonal."""
+        rung = self.ladder.rung
+        mends = rung.step == 1 and not isinstance(self.M, Diagonal)
+        return (self._age if mends else self._spent[rung]) > rung.patience
+
     def _gradient(self, here: Point) -> Floats:
         return here.gradient if self.l1 is None else least_subgradient(here, self.l1)
 
@@ -68,8 +72,8 @@ class PreconditionedDescent:
         if self.J.quadratic or self._age == 0:
             return False
         moved = mean_movement(self._anchor, here, self.M.mass) / self.J.loss.reach
-        if isinstance(self.M, Diagonal):
-            return (moved > 0.5 and self._age >= 3) or self._age >= 200
+        if self.ladder.rung.kind == "diagonal":  # a restart forgets what L-BFGS has learnt
+            return (moved > 0.5 and self._age >= 3) or (moved > 0.01 and self._age >= 200)
         return moved > 0.3 or self._age >= 8 + 4 * (self.ladder.rung.step > 1)
 
     def _distance(self, here: Point) -> float:
@@ -84,7 +88,7 @@ class PreconditionedDescent:
         if distance > self.judge.goal:
             return distance
         drift, step = movement(
-            self.J.thinned(self.ladder.rung.step),
+            self.J,
             here.theta - self._anchor.theta,
             self.M.solve(g) / self.judge.unit,
             self.ladder.design.mass,
@@ -93,7 +97,7 @@ class PreconditionedDescent:
         if drift > MAX_DRIFT and not (isinstance(self.M, Diagonal) and self.J.l2 is not None):
             self._restart(here)
             return self._distance(here)
-        step *= self.ladder.rung.step**0.5 * exp(min(drift, MAX_DRIFT))
+        step *= 2 * exp(min(drift, MAX_DRIFT))
         return self.judge.floored(here.theta, max(distance, step), self.M.caution)
 
     def _runs_away(self, here: Point, last_chance: bool = False) -> bool:
@@ -102,10 +106,11 @@ class PreconditionedDescent:
             return False
         step = -self.M.solve(here.gradient)
         gain = -dot(here.gradient, step) / (self._first_cost or 1)
-        if gain > 1e-9:
+        total_loss = here.cost / self.ladder.design.mass * self.J.source.shape[0]
+        if gain > 1e-9 and total_loss > 0.01:
             return False
         exhausted = last_chance or gain * self.J.source.shape[0] < 1e-11
-        for direction in (step, here.theta):
+        for direction in (step, here.theta) if gain <= 1e-9 else (here.theta,):
             negligible = 1e-6 if exhausted and direction is step else 0.0
             if recedes(self.J, here.theta, direction, negligible):
                 self.runaway = direction

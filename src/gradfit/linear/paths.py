@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 
 import numpy as np
 
 from gradfit import progress
-from gradfit.errors import InputError
+from gradfit.errors import InputError, require_whole
 from gradfit.linear.auto import LIMIT, optimum
 from gradfit.linear.design import Design, Penalty
 from gradfit.linear.evidence import Judge
@@ -37,8 +36,7 @@ class CV:
     strengths: Sequence[float] | Floats | None = None
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.folds, Integral) and self.folds >= 2):
-            raise InputError(f"folds is {self.folds!r}, but it must be a whole number, 2 or more.")
+        require_whole("folds", self.folds, least=2)
 
 
 def default_strengths(design: Design, along: str, count: int = 50) -> Floats:

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 SMALL = 1_100_000
 """With up to this many entries, a fit goes on to the limit of float64."""
-DENSE_FACTOR_LIMIT = 8192
-SPARSE_FACTOR_LIMIT = 2500
+FACTOR_LIMIT = 8192
+"""The side of the largest matrix that is ever factored."""
 STEPS = (3, 5, 7, 11, 13, 17, 23, 31, 43, 61, 89, 127, 181, 251)
 """Primes, so that a sample does not fall into step with a period in the rows."""
 
@@ -20,6 +20,8 @@ class Shape(NamedTuple):
     classes: int = 1
     """Of a softmax, whose Hessian couples them all."""
     ridge: bool = False
+    stiff: bool = False
+    """Whether the columns' variances dwarf l2, and by very different factors."""
     levels: int = 0
     """The indicator columns of the largest category."""
     on_device: bool = False
@@ -50,7 +52,7 @@ class Shape(NamedTuple):
 class Rung(NamedTuple):
     """One way to build a preconditioner. The solver climbs to the next when it is too rough."""
 
-    kind: Literal["single", "double", "qr", "arrow", "diagonal"]
+    kind: Literal["single", "double", "qr", "arrow", "kernel", "diagonal"]
     step: int = 1
     """It reads every `step`-th row."""
     patience: float = 30
@@ -64,39 +66,52 @@ class Plan(NamedTuple):
 
 def plan(shape: Shape) -> Plan:
     unknowns = shape.columns * shape.classes
-    limit = DENSE_FACTOR_LIMIT if shape.dense else SPARSE_FACTOR_LIMIT
-    exact = (Rung("double"), Rung("qr", patience=inf))
-    diagonal = Rung("diagonal", patience=inf)
-    if shape.levels > 100 and shape.classes == 1 and shape.columns - shape.levels <= 1000:
-        rest = exact if unknowns <= DENSE_FACTOR_LIMIT else (diagonal,)
-        return Plan((Rung("arrow"), *rest), "the levels of a category share no rows")
-    if unknowns > min(limit, max(2 * shape.rows * shape.classes, 1000)):
-        last = unknowns <= SPARSE_FACTOR_LIMIT
-        rungs = (Rung("diagonal", patience=500), *exact) if last else (diagonal,)
-        return Plan(rungs, "there are too many columns to factor")
     step = _best_step(shape)
-    sampled = (Rung("single", step), Rung("double", step)) if step > 1 else ()
-    rungs = (*sampled, *(() if shape.small else (Rung("single"),)), *exact)
-    price = shape.gram_passes(True) / step + shape.factor_passes
-    if shape.ridge and price > 150:
-        first = Rung("diagonal", patience=price)
-        return Plan((first, *rungs), "a factor would cost more than the passes it saves")
-    return Plan(rungs, "a sample shows the curvature" if sampled else "the columns are few")
+    price = shape.gram_passes(single=True) / step + shape.factor_passes
+    if unknowns > FACTOR_LIMIT:
+        factors: tuple[Rung, ...] = ()
+    else:
+        patience = 8 + 2 * _iterations(shape, step)
+        sampled = (Rung("single", step, patience), Rung("double", step, patience))
+        rough = (*(sampled if step > 1 else ()), *(() if shape.small else (Rung("single"),)))
+        factors = (*rough, Rung("double"), Rung("qr"))
+    # A diagonal gives way once it has used as many passes as a factor would cost.
+    wide = (Rung("diagonal", patience=max(price, 150)), *factors)
+    if shape.levels > 100 and shape.classes == 1 and shape.columns - shape.levels <= 1000:
+        return Plan((Rung("arrow"), *(factors or wide)), "the levels of a category share no rows")
+    if shape.stiff and _kernel_pays(shape):
+        return Plan((Rung("kernel", patience=200), *wide), "the columns outnumber the rows")
+    most = min(FACTOR_LIMIT if shape.dense else 2500, max(2 * shape.rows * shape.classes, 1000))
+    if unknowns > most:
+        return Plan(wide, "the columns are many")
+    if shape.ridge and price > 150 and not shape.stiff:
+        return Plan(wide, "a factor would cost more than the passes it saves")
+    return Plan(factors, "a sample shows the curvature" if step > 1 else "the columns are few")
+
+
+def _kernel_pays(shape: Shape) -> bool:
+    n, p = shape.rows, shape.columns
+    affordable = shape.in_memory and n <= FACTOR_LIMIT and (shape.dense or n * n * p < 2e11)
+    return affordable and p > max(2 * n, 1000)
+
+
+def _iterations(shape: Shape, step: int) -> float:
+    """A Hessian from m rows is off by about √(p/m), and each pass shrinks the error by that."""
+    rate = 1.1 * (shape.columns * shape.classes * step / shape.rows) ** 0.5
+    return inf if rate > 0.5 else log(2e-6 / step**0.5) / log(rate or 1e-3)
 
 
 def _best_step(shape: Shape) -> int:
     """The sampling step that costs the fewest passes in all."""
     if shape.small or not shape.in_memory:
         return 1
-    hessians = shape.gram_passes(True) * (1 if shape.quadratic else 3)
+    hessians = shape.gram_passes(single=True) * (1 if shape.quadratic else 3)
     on_sample = 4 if shape.quadratic else 12
 
     def passes(step: int) -> float:
-        # A Hessian from m rows is off by about √(p/m), and each pass shrinks the error by that.
-        rate = 1.1 * (shape.columns * shape.classes * step / shape.rows) ** 0.5
-        if rate > 0.5 or (step < 11 and not shape.dense):
-            return inf
-        return (hessians + on_sample) / step + log(2e-6 / step**0.5) / log(rate or 1e-3)
+        return (hessians + on_sample) / step + _iterations(shape, step)
 
-    best = min(STEPS, key=passes)
+    # A sample of sparse rows is a copy, which must stay small.
+    viewed = shape.entries == shape.rows * shape.columns
+    best = min((step for step in STEPS if viewed or step > 20), key=passes)
     return best if passes(best) < hessians + (3.5 if shape.quadratic else 9) else 1

@@ -78,8 +78,11 @@ class Diagonal:
     def _decoupled(self, g: Floats) -> Floats:
         return g if self.mean is None else g - self.mean * g[0]
 
+    def _solve_decoupled(self, g: Floats) -> Floats:
+        return g / self.variance
+
     def solve(self, g: Floats) -> Floats:
-        step = self._decoupled(g) / self.variance
+        step = self._solve_decoupled(self._decoupled(g))
         if self.mean is not None:
             step[0] -= self.mean[:, 0] @ step
         return step

@@ -2,61 +2,86 @@
 
 import numpy as np
 
-from gradfit.data.sources import Rows
+from gradfit.data.blocks import DenseBlock
+from gradfit.data.sources import MemorySource, Rows, Source
 from gradfit.linear.auto import optimum
 from gradfit.linear.design import Design, Penalty
 from gradfit.linear.losses import Huber, Squared
 from gradfit.linear.objective import predictor
 from gradfit.namespace import Array, Floats, beside, namespace
-from gradfit.optimize.stopping import TOLERANCE, Stop
+from gradfit.optimize.stopping import TOLERANCE, Status, Stop
 
 EFFICIENCY = 1.345
 """In standard deviations, the threshold that keeps 95% efficiency under normal errors."""
 NORMAL_MEDIAN = 0.6744897501960817
 """The median of |r| for a standard normal r."""
-TICKS_PER_OCTAVE = 256
-ROUNDS = 30
+SETTLED = 0.005
+"""The relative change at which the threshold counts as settled."""
+ROUNDS = 60
 
 
-def median_residual(design: Design, theta: Floats) -> float:
-    """The weighted median of |r|, rounded up to a fixed grid of 256 ticks in each octave.
-
-    Two passes that only count find it, so it is the same for any order or place of the rows.
-    """
+def residual_sizes(design: Design, theta: Floats) -> Source:
+    """Rows with |r| as their target. In memory they are computed once."""
     w, b = design.J.unpack(design.centred(theta))
 
-    def first_edge_past_half(edges: Floats) -> float:
+    def sizes(rows: Rows) -> Rows:
+        size = abs(predictor(rows.X.loaded(), rows.offset, w, b) - rows.y)
+        return Rows(DenseBlock(size[:, :0]), size, rows.weights)
+
+    source = design.J.counted().mapped(sizes, 0)
+    if not source.in_memory:
+        return source
+    _, y, weights, *_ = zip(*source.blocks(), strict=True)
+    join = namespace(y[0]).concat
+    size = join(y)
+    return MemorySource(
+        Rows(DenseBlock(size[:, :0]), size, None if weights[0] is None else join(weights))
+    )
+
+
+def median(source: Source, total: float) -> float:
+    """The weighted median of a positive target, to seven digits.
+
+    Three passes that only count narrow it down, so neither the rows' order nor place matters.
+    """
+
+    def weight_below(edges: Floats) -> Floats:
         def kernel(rows: Rows) -> Array:
-            xp = namespace(rows.y)
-            sizes = abs(predictor(rows.X.loaded(), rows.offset, w, b) - rows.y)[:, 0]
+            xp, y = namespace(rows.y), rows.y[:, 0]
             if rows.weights is None:
-                below = xp.searchsorted(xp.sort(sizes, stable=False), beside(sizes, edges))
+                below = xp.searchsorted(xp.sort(y, stable=False), beside(y, edges))
                 return xp.astype(below, xp.float64)
-            order = xp.argsort(sizes, stable=False)
+            order = xp.argsort(y, stable=False)
             totals = xp.cumulative_sum(xp.take(rows.weights[:, 0], order), include_initial=True)
-            return xp.take(totals, xp.searchsorted(xp.take(sizes, order), beside(sizes, edges)))
+            return xp.take(totals, xp.searchsorted(xp.take(y, order), beside(y, edges)))
 
-        past = design.J.counted().reduce(kernel) >= design.baseline.total / 2 * (1 - 1e-12)
-        return float(edges[past.argmax() if past.any() else -1])
+        return np.asarray(source.reduce(kernel))
 
-    spread = float(design.with_loss(Squared()).unit[0])
-    octave = first_edge_past_half(spread * 2.0 ** np.arange(-36, 40))
-    return first_edge_past_half(octave * 2 ** np.linspace(-1, 0, TICKS_PER_OCTAVE + 1)[1:])
-
-
-def threshold_at(design: Design, theta: Floats) -> float:
-    return EFFICIENCY * median_residual(design, theta) / NORMAL_MEDIAN
+    low, high = -512.0, 512.0
+    for _ in range(3):
+        exponents = np.linspace(low, high, 2049)
+        above = np.searchsorted(weight_below(2 ** exponents[1:-1]), total / 2 * (1 - 1e-12))
+        low, high = exponents[above : above + 2]
+    return float(2**high)
 
 
 def with_threshold(design: Design, penalty: Penalty) -> tuple[Design, Floats]:
-    """From least squares, refit and re-estimate in turn until the threshold settles."""
-    stop = Stop(tol=TOLERANCE)
-    theta = optimum(design.with_loss(Squared()), penalty, stop).theta
-    threshold = np.inf
+    """From least squares, refit and re-estimate in turn until the threshold settles.
+
+    If half the rows can be fitted exactly it shrinks without end, and the fit tends to that of
+    least absolute deviations. Then the last threshold that rounding lets it reach is kept.
+    """
+    stop, flat = Stop(tol=TOLERANCE, max_iter=1000), design.with_loss(Squared())
+    theta, last = optimum(flat, penalty, stop).theta, None
     for _ in range(ROUNDS):
-        last, threshold = threshold, threshold_at(design, theta)
-        if abs(np.log2(threshold / last or 1e-300)) < 1.5 / TICKS_PER_OCTAVE:
+        typical = median(residual_sizes(design, theta), design.baseline.total)
+        threshold = EFFICIENCY * typical / NORMAL_MEDIAN
+        rounding = 1e-10 * float((design.magnitude @ abs(theta))[0]) or 1e-150
+        if last is not None and (abs(threshold / last - 1) < SETTLED or threshold < rounding):
             break
-        design = design.with_loss(Huber(threshold))
-        theta = optimum(design, penalty, stop, start=theta).theta
+        candidate = design.with_loss(Huber(max(threshold, rounding)))
+        solution = optimum(candidate, penalty, stop, start=theta)
+        if last is not None and solution.outcome.status != Status.CONVERGED:
+            break
+        design, theta, last = candidate, solution.theta, candidate.J.loss.reach
     return design, theta

@@ -79,7 +79,7 @@ def unusable_value(dataset: Dataset) -> InputError:
 
     if (found := first_row_where(dataset.source, wrong)) is None:
         return InputError(
-            "The cost overflows float64 at the start. Rescale the largest columns, target or offset."
+            "The cost overflows float64. Rescale the largest columns, the target or the offset."
         )
     position, row = found
     for name, values in {**others(row), "X": row.X.dense()}.items():

@@ -13,6 +13,7 @@ from gradfit.linear.survey import first_row_where, moments, target_block, unusab
 from gradfit.namespace import Array, Floats, beside, namespace, to_host
 
 MAX_CLASSES = 1000
+NO_WEIGHT = "Every weight is zero. Give some rows a positive weight."
 
 
 class Encoded(NamedTuple):
@@ -35,6 +36,7 @@ def encode(dataset: Dataset, loss: Loss) -> Encoded:
         return rows.y < 0
 
     def negative_weight(rows: Rows) -> Array:
+        assert rows.weights is not None
         return rows.weights < 0
 
     def faults(rows: Rows) -> tuple[Array, Array]:
@@ -86,8 +88,10 @@ def _classes(dataset: Dataset) -> Encoded:
     labels: tuple[Any, ...] = tuple(int(value) if whole else float(value) for value in values)
     if dataset.labels is not None:
         labels = tuple(dataset.labels[code] for code in labels)
+    if not labels:
+        raise InputError(NO_WEIGHT)
     if len(labels) < 2:
-        seen = f"only one class, {labels[0]!r}" if labels else "no class"
+        seen = f"only one class, {labels[0]!r}"
         raise InputError(
             f"The rows with weight hold {seen}. The loss 'logistic' needs two or more."
         )

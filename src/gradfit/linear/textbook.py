@@ -12,8 +12,9 @@ from gradfit.linear.auto import LIMIT, Callback, Solution, optimum
 from gradfit.linear.batches import Batches
 from gradfit.linear.design import Design, Penalty
 from gradfit.linear.direct import DIRECT
+from gradfit.linear.losses import Poisson
 from gradfit.namespace import Floats
-from gradfit.optimize.methods import LBFGS, Descent, Method, Schedule
+from gradfit.optimize.methods import LBFGS, Descent, Method, Momentum, Schedule
 from gradfit.optimize.problem import Point, Problem, Rescaled, dot, largest_curvature, norm
 from gradfit.optimize.run import Iterate, Outcome, run
 from gradfit.optimize.stopping import TOLERANCE, Status, Stop
@@ -127,6 +128,8 @@ class Landscape:
             widths = np.ones(len(design.scale)) if design.standardize else design.magnitude**2
             trace = self.spectrum.sum() if self.bottom.size <= SPECTRUM_WIDTH else 0.0
             noise = 3 * max(trace, design.mass * widths.sum()) * (1 / size - 1 / design.shape.rows)
+        if isinstance(method, Momentum) and isinstance(design.J.loss, Poisson):
+            noise += self.curvature  # a velocity that overshoots meets an exponential wall
         return method.safe_rate(self.curvature, self.J.at(self.start(method)).gradient, noise)
 
     def rate(self, method: Descent) -> float:
@@ -230,34 +233,23 @@ class Landscape:
         return name if size is None else f"{name}, batches of {size:,}"
 
     def _advice(self, method: LBFGS | Descent | str, outcome: Outcome) -> Iterator[str]:
-        if outcome.status not in (Status.STOPPED, Status.INCOMPLETE) or outcome.cause in (
-            "interrupt",
-            "callback",
-        ):
-            return
-        if not self.bounded:
+        if outcome.status == "converged" or outcome.cause not in ("rule", "limit", "rounding"):
             return
         if method == "normal":
             yield "The normal equation squares the condition number. Use the method 'qr' or 'auto'."
-        if isinstance(method, Descent) and self.batch_size(method) is not None:
+        if not (isinstance(method, Descent) and self.bounded):
+            return
+        if self.batch_size(method) is not None:
             yield "Mini-batches hover around the optimum. Use a larger batch size to come closer."
-        elif (
-            isinstance(method, Descent) and (remaining := _updates_left(outcome, self.goal)) > 1000
-        ):
-            pace = (
-                f"about {remaining:,.0f} more updates"
-                if remaining < 1e9
-                else "over a billion updates"
-            )
+        elif (left := _updates_left(outcome, self.goal)) > 1000:
             if method.rate is not None and method.rate < (safe := self.safe_rate(method)) / 4:
-                yield f"The rate is small: at this pace the optimum needs {pace}. Try rate {safe:.3g}."
+                many = f"about {float(f'{left:.2g}'):,.0f}" if left < 1e9 else "over a billion"
+                yield f"The rate is small: at this pace the optimum needs {many} more updates."
+                yield f"Try rate {safe:.3g}."
             if (condition := self.condition) is not None and condition > 1000:
-                cure = (
-                    "the method 'auto'"
-                    if self.design.standardize
-                    else "standardize, or the method 'auto'"
-                )
-                yield f"The cost is a narrow valley (condition number {condition:.3g}), so descent crawls. Use {cure}."
+                cure = "" if self.design.standardize else "standardize, or "
+                yield f"The cost is a narrow valley (condition number {condition:.3g}),"
+                yield f"so descent crawls. Use {cure}the method 'auto'."
 
 
 def _updates_left(outcome: Outcome, goal: float) -> float:

@@ -31,15 +31,33 @@ def lbfgs(J: Problem, here: Point, solve: Solve | None = None, memory: int = 20)
     first_length = norm(here.gradient) or 1.0
     solve = solve or (lambda g: g / first_length)
     secants: deque[Secant] = deque(maxlen=memory)
+    measured = here
     while True:
         there = line_search(J, here, -inverse_hessian_times(here.gradient, secants, solve))
         if there is None:
             if not secants:
                 return
+            here = measured
             secants.clear()
             continue
-        yield there
+        yield (measured := there)
         s, y = there.theta - here.theta, there.gradient - here.gradient
         if (sy := dot(s, y)) > 0:
             secants.append((s, y, sy))
+            there = _line_minimum(here, there, s, y, sy)
         here = there
+
+
+def _line_minimum(here: Point, there: Point, s: Floats, y: Floats, sy: float) -> Point:
+    """Where the cost is a parabola along the step, its lowest point comes without evaluation.
+
+    Going on from there makes every line search exact, as in conjugate gradients.
+    """
+    slope = dot(there.gradient, s)
+    misfit = abs(there.cost - here.cost - (slope - sy / 2))
+    if misfit > 1e-3 * sy + 1e-13 * abs(here.cost):
+        return there
+    t = min(-slope / sy, 3.0)
+    # Erring high, so that the next step is not refused for the parabola's fault.
+    cost = there.cost + t * slope + t * t * sy / 2 + 4 * misfit * abs(t) * (1 + abs(t)) ** 2
+    return Point(there.theta + t * s, cost, there.gradient + t * y)

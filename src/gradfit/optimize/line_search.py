@@ -9,7 +9,7 @@ ENOUGH = 1e-4
 """The share of the promised decrease that a step must deliver."""
 COST_NOISE = 1e-9
 """Relative changes of cost that may be only rounding."""
-TRIALS = 40
+TRIALS = 30
 
 
 def lowered(before: float, after: float, promised: float, final_slope: float) -> bool:
@@ -29,7 +29,7 @@ def line_search(J: Problem, here: Point, direction: Floats, t: float = 1.0) -> P
         return None
     short, short_slope, long, long_slope = 0.0, slope, inf, inf
     best = None
-    for _ in range(TRIALS):
+    for attempt in range(TRIALS):
         trial = J.at(here.theta + t * direction)
         trial_slope = dot(trial.gradient, direction)
         if not (
@@ -44,8 +44,11 @@ def line_search(J: Problem, here: Point, direction: Floats, t: float = 1.0) -> P
             t *= 4
         elif long - short <= 1e-3 * long:
             break
+        elif long > 20 * short > 0:
+            t = (short * long) ** 0.5
         else:
             # Aim where the slope, taken as linear, is zero; keep clear of the bracket's ends.
-            share = short_slope / (short_slope - long_slope) if long_slope > 0 else 0.5
-            t = short + min(max(share, 0.1), 0.9) * (long - short)
+            share = short_slope / (short_slope - long_slope) if long_slope > 0 else 0.3
+            most = 0.9 if short else 0.9 / 2**attempt  # ever bolder, while every trial is too long
+            t = short + min(max(share, 0.1), most) * (long - short)
     return best if best is not None and best.cost < here.cost else None

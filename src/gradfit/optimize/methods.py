@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import inf
-from numbers import Integral, Real
+from numbers import Real
 from typing import ClassVar, Literal
 
 import numpy as np
 
-from gradfit.errors import InputError, require_choice
+from gradfit.errors import InputError, require_choice, require_whole
 from gradfit.namespace import Floats
 from gradfit.optimize import descent, rates
 from gradfit.optimize.lbfgs import lbfgs
@@ -27,6 +27,9 @@ class Method:
     start: Literal["zeros", "random"] | Sequence[float] | Floats = "zeros"
     """For a linear model, the intercept first and then the coefficients."""
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_whole("seed", self.seed)
 
     def starting_point(self, shape: tuple[int, ...]) -> Floats:
         if isinstance(self.start, str):
@@ -49,6 +52,10 @@ class LBFGS(Method):
     name = "lbfgs"
     memory: int = 20
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_whole("memory", self.memory, least=1)
+
     def points(self, J: Problem, theta: Floats) -> Iterator[Point]:
         yield (here := J.at(theta))
         yield from lbfgs(J, here, memory=self.memory)
@@ -66,11 +73,11 @@ class Descent(Method, ABC):
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
-        if self.rate is not None and not (isinstance(self.rate, Real) and 0 < self.rate < inf):
-            raise InputError(f"rate is {self.rate!r}, but it must be a positive number.")
-        size = self.batch_size
-        if size is not None and not (isinstance(size, Integral) and size >= 1):
-            raise InputError(f"batch_size is {size!r}, but it must be a whole number of rows.")
+        super().__post_init__()
+        if self.rate is not None:
+            _require_positive("rate", self.rate)
+        if (size := self.batch_size) is not None:
+            require_whole("batch_size", size, least=1)
         if self.schedule is not None:
             require_choice("schedule", self.schedule, SCHEDULES)
         if self.schedule == "search" and (self.name != "gd" or size is not None):
@@ -158,16 +165,22 @@ class Adam(Descent):
         super().__post_init__()
         _require_share("beta1", self.beta1)
         _require_share("beta2", self.beta2)
+        _require_positive("epsilon", self.epsilon)
 
     def _points(self, J: Problem, theta: Floats, rate: rates.StepRule) -> Iterator[Point]:
         return descent.adam(J, theta, rate, self.beta1, self.beta2, self.epsilon)
 
     def safe_rate(self, curvature: float, gradient: Floats, noise: float = 0.0) -> float:
         # Adam's rate is a length: here a part of the longest component of a safe plain step.
-        return 0.25 * float(abs(gradient).max()) / (curvature + noise / (1 - self.beta1)) or 1e-3
+        return 0.25 * float(abs(gradient).max()) / (curvature * (curvature + noise)) ** 0.5 or 1e-3
 
     def stable_rate(self, curvature: float) -> None:
         return None
+
+
+def _require_positive(name: str, value: float) -> None:
+    if not (isinstance(value, Real) and 0 < value < inf):
+        raise InputError(f"{name} is {value!r}, but it must be a positive number.")
 
 
 def _require_share(name: str, value: float) -> None:

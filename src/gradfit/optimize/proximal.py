@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
+from math import sqrt
 
 import numpy as np
 
@@ -56,7 +57,7 @@ class L1Quadratic:
     def norm(self, step: Floats) -> float:
         """√(stepᵀ H step)."""
         scaled = step * self.scale
-        return float(max(scaled @ self.H @ scaled, 0.0) ** 0.5)
+        return sqrt(abs(scaled @ self.H @ scaled))
 
     def minimum(self, theta: Floats, g: Floats, l1: Floats) -> tuple[Floats, bool]:
         """The minimiser, and whether its optimality conditions were seen to hold."""

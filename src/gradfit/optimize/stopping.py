@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from enum import StrEnum
 from math import inf
-from numbers import Integral, Real
+from numbers import Real
 from typing import Literal
 
-from gradfit.errors import InputError, require_choice
+from gradfit.errors import InputError, require_choice, require_whole
 from gradfit.optimize.problem import Point, norm
 
 TOLERANCE = 1e-6
@@ -37,9 +37,8 @@ class Stop:
         require_choice("stop", self.rule, RULES)
         if self.tol is not None and not (isinstance(self.tol, Real) and 0 <= self.tol < inf):
             raise InputError(f"tol is {self.tol!r}, but it must be a number, zero or more.")
-        limit = self.max_iter
-        if limit is not None and not (isinstance(limit, Integral) and limit >= 0):
-            raise InputError(f"max_iter is {limit!r}, but it must be a whole number, zero or more.")
+        if self.max_iter is not None:
+            require_whole("max_iter", self.max_iter)
 
     @property
     def threshold(self) -> float:

@@ -1,0 +1,81 @@
+"""A preconditioner for ridge with far more columns than rows, from an n × n matrix.
+
+There a diagonal fails on mixed units: most directions change no prediction, and have only the
+penalty's curvature. But the optimum, like every gradient on the way to it, is a combination of
+the rows, so the Newton step can be found among n unknowns.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradfit.data.sources import Rows
+from gradfit.linear.factors import inverse_root
+from gradfit.linear.objective import Objective, affine
+from gradfit.linear.preconditioners import Diagonal, curvature_weights, diagonal
+from gradfit.namespace import Floats, beside, to_host
+
+
+class RowSpace:
+    """U = Z/√l2 without the intercept's column, and K = UUᵀ = LLᵀ.
+
+    The columns of UᵀL⁻ᵀ are an orthonormal basis, in which the Hessian is I + Lᵀdiag(h)L.
+    """
+
+    def __init__(self, J: Objective) -> None:
+        assert J.l2 is not None
+        self.J, self.blocks = J, list(J.source.blocks())
+        self.root = np.sqrt(J.l2[J.intercept :])
+        n, p = J.source.shape
+        self.K = np.zeros((n, n))
+        for columns in np.array_split(np.arange(p), max(p // max(n, 2**19 // n), 1)):
+            U = np.vstack([to_host(rows.X.columns(columns).dense()) for rows in self.blocks])
+            U -= 0 if J.centre is None else J.centre[columns]
+            U /= self.root[columns, 0]
+            self.K += U @ U.T
+        J.counted()
+        # Centring, and any repeated row, makes K singular in a way that Uᵀ undoes.
+        self.K.flat[:: n + 1] += 1e-14 * np.trace(self.K)
+        self.whitening = inverse_root(self.K, np.inf)
+        self.lower = self.K @ self.whitening
+
+    def times(self, v: Floats) -> Floats:
+        w = v / self.root
+        b = None if self.J.centre is None else -self.J.centre @ w
+        self.J.counted()
+        return np.vstack([to_host(affine(rows.X, w, b)) for rows in self.blocks])
+
+    def transposed_times(self, a: Floats) -> Floats:
+        def part(rows: Rows) -> Floats:
+            return to_host(rows.X.transposed_times(beside(rows.y, a[rows.positions])))  # type: ignore[no-any-return]
+
+        product = sum(map(part, self.blocks))
+        centring = 0 if self.J.centre is None else self.J.centre[:, None] * a.sum(axis=0)
+        return np.asarray((product - centring) / self.root)
+
+    def preconditioner(self, theta: Floats) -> "Kernel":
+        weights, J = curvature_weights(self.J, theta), self.J
+        h = J.factor * np.concatenate(
+            [
+                np.ones(len(rows.positions)) if (w := weights(rows)) is None else to_host(w)
+                for rows in self.blocks
+            ]
+        )
+        sums = h @ self.lower * J.intercept
+        scaled = self.lower * np.sqrt(h)[:, None]
+        H = np.eye(len(h)) + scaled.T @ scaled - np.outer(sums, sums / h.sum())
+        root = self.whitening @ inverse_root(H, np.inf)
+        return Kernel(**vars(diagonal(J, theta)), rows=self, root=root)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kernel(Diagonal):
+    """The Hessian's inverse factor in the row space. The evidence is still the diagonal's."""
+
+    rows: RowSpace
+    root: Floats
+
+    def _solve_decoupled(self, g: Floats) -> Floats:
+        U, first = self.rows, int(self.mean is not None)
+        w = U.transposed_times(self.root @ (self.root.T @ U.times(g[first:] / U.root))) / U.root
+        return np.concatenate([g[:first] / self.mass, w])

@@ -1,0 +1,104 @@
+"""A quadratic model of the cost in the few columns that an L1 penalty leaves in play."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.data.blocks import Indices
+from gradfit.linear.design import Design
+from gradfit.linear.factors import TooRough, inverse_root, suspects
+from gradfit.linear.ladder import SINGLE_LIMIT, fix_gauge
+from gradfit.linear.objective import Objective
+from gradfit.linear.planner import STEPS
+from gradfit.namespace import Floats
+from gradfit.optimize.problem import Point
+from gradfit.optimize.proximal import L1Quadratic, least_subgradient
+
+ROWS_PER_UNKNOWN = 300
+"""A sample this large gives a model that gains about a digit in each pass."""
+DOUBLE_LIMIT = 1e11
+"""The largest inverse eigenvalue that the damping of a float64 model leaves alone."""
+
+
+class Economies(NamedTuple):
+    """Ways to build a model cheaply, each kept until it proves too rough."""
+
+    sample: bool
+    single: bool
+
+
+class WorkingModel:
+    """The Hessian at `anchor` in these `columns` of X. Raises TooRough if its rows miss one."""
+
+    def __init__(
+        self, design: Design, J: Objective, columns: Indices, anchor: Point, economies: Economies
+    ) -> None:
+        self.J, self.columns, self.anchor, self.rows = J, columns, anchor, J.positions(columns)
+        shape, K = design.shape, anchor.theta.shape[1]
+        most = shape.rows / (ROWS_PER_UNKNOWN * max(len(self.rows), 1) * shape.classes)
+        allowed = economies.sample and shape.in_memory and shape.dense
+        self.step = max((step for step in STEPS if allowed and step <= most), default=1)
+        self.single = economies.single
+        part = J.thinned(self.step).restricted(columns)
+        H, mass = part.hessian(anchor.theta[self.rows], self.single)
+        unseen = (H.diagonal()[:: shape.classes] == 0) & anchor.gradient[self.rows].any(axis=1)
+        if not self.exact and (unseen.any() or not np.isfinite(H).all()):
+            raise TooRough
+        if shape.classes == 1 and K > 1:
+            H = np.kron(H, np.eye(K))
+        if part.l2 is not None:
+            H = H + np.diag(np.repeat(part.l2, K))
+        H = fix_gauge(H, shape.classes, rows=int(J.intercept))
+        self.mass = mass or 1e-300
+        self.quadratic = L1Quadratic(H, damping=1e-5 if self.single else 1e-13)
+
+    @property
+    def exact(self) -> bool:
+        return self.step == 1 and not self.single
+
+    def newton_step(self, here: Point, l1: Floats) -> tuple[Floats, bool]:
+        """To the model's penalised minimum, and whether that was found for certain."""
+        theta = here.theta[self.rows]
+        target, solved = self.quadratic.minimum(
+            theta.ravel(), here.gradient[self.rows].ravel(), l1[self.rows].ravel()
+        )
+        step = np.zeros_like(here.theta)
+        step[self.rows] = target.reshape(theta.shape) - theta
+        return step, solved
+
+    def length(self, step: Floats) -> float:
+        """A bound on the root mean square by which `step` moves the predictor."""
+        return float(self.quadratic.norm(step[self.rows].ravel()) * (self.step / self.mass) ** 0.5)
+
+    def resolves(self, theta: Floats) -> bool:
+        """Whether the model shows every direction among θ's non-zero components."""
+        face = np.flatnonzero(theta[self.rows])
+        try:
+            inverse_root(
+                self.quadratic.H[face][:, face], DOUBLE_LIMIT if self.exact else SINGLE_LIMIT
+            )
+        except TooRough:
+            return False
+        return True
+
+    def flat_step(self, here: Point, l1: Floats) -> tuple[Floats, float]:
+        """Newton's step, and its length, along the directions that are too flat for the model.
+
+        Their curvature is measured on the rows. The step ends where a coefficient reaches zero.
+        """
+        face = np.flatnonzero(here.theta[self.rows])
+        flat = suspects(self.quadratic.H[face][:, face], DOUBLE_LIMIT)
+        basis = np.zeros((len(here.theta), flat.shape[1]))
+        basis[self.rows[face]] = flat / self.quadratic.scale[face, None]
+        H = self.J.in_basis(basis, here.theta).hessian(np.zeros((basis.shape[1], 1))).matrix
+        values, vectors = np.linalg.eigh(
+            H if self.J.l2 is None else H + basis.T @ (self.J.l2 * basis)
+        )
+        real = values > 1e-26  # the others change no prediction
+        root = basis @ vectors[:, real] / np.sqrt(values[real])
+        whitened = root.T @ least_subgradient(here, l1)
+        step = -root @ whitened
+        room = np.where((l1 > 0) & (step * here.theta < 0), -here.theta / step, np.inf)
+        t = min(room.min(), 1.0)
+        length = t * float(np.linalg.norm(whitened)) / self.mass**0.5
+        return np.where(room <= t, -here.theta, t * step), length
