@@ -84,7 +84,7 @@ class LibsvmSchema:
 
     @cached_property
     def names(self) -> Sequence[str]:
-        columns = self.layout.columns or range(self.layout.width)
+        columns = range(self.layout.width) if self.layout.columns is None else self.layout.columns
         return _Names(self.base, columns, self.layout.degree)
 
     @property
