@@ -62,7 +62,7 @@ def test_a_wide_model_shows_its_largest_few():
     assert "Of 60 coefficients" in table.footnotes[0]
     lasso = coefficient_table(gradfit.fit(X, y, l1=1.0))
     assert [row[0] for row in lasso.rows] == ["(intercept)", "x57"]
-    assert lasso.footnotes[0] == "1 of 60 coefficients are not zero."
+    assert lasso.footnotes[0] == "The penalty keeps 1 of 60 features."
 
 
 def test_with_standard_errors_units_do_not_choose_the_largest():

@@ -42,7 +42,8 @@ class Table(NamedTuple):
 def facts(model: Model) -> list[str]:
     """What was read, what was fitted to it, how that ended, and what ran."""
     dropped = f" ({model.rows_dropped:,} more dropped)" if model.rows_dropped else ""
-    size = f"{counted(model.rows, 'row')}{dropped}, {counted(len(model.coef), 'feature')}"
+    held_out = " with the holdout" if model.holdout else ""
+    size = f"{counted(model.rows, 'row')}{held_out}{dropped}, {counted(len(model.coef), 'feature')}"
     target = f", target {model.target}" if model.target else ""
     lines = [
         model.description,
@@ -118,7 +119,7 @@ def _rows_to_show(model: Model) -> tuple[list[int], list[str]]:
     first, count = int(model.has_intercept), len(model.coef)
     sizes: Floats = abs(model.theta[first:]).max(axis=1)
     nonzero = int(np.count_nonzero(sizes))
-    said = [f"{nonzero:,} of {count:,} coefficients are not zero."] if model.l1 else []
+    said = [f"The penalty keeps {nonzero:,} of {counted(count, 'feature')}."] if model.l1 else []
     if count <= ALL_UP_TO:
         return list(range(first + count)), said
     order = "in size"

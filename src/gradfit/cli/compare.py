@@ -7,13 +7,14 @@ from gradfit.cli.console import Exit
 from gradfit.comparison import run_comparison
 from gradfit.output import write_text
 from gradfit.terminal import printable
+from gradfit.verdict import counted
 
 
 def run(args: Namespace) -> Exit:
     stop = options.stop(args)
     options.check_outputs(args)
     with options.task(args) as task:
-        dataset = task.design.dataset
+        dataset, shape = task.design.dataset, task.design.shape
         comparison = run_comparison(task, args.methods, args.rates, stop)
         if args.plot is not None:
             from gradfit import plots
@@ -23,7 +24,9 @@ def run(args: Namespace) -> Exit:
             from gradfit.report import comparison_page
 
             write_text(args.report, comparison_page(comparison))
-    console.result(printable(f"{comparison.description} Target: {dataset.schema.target}."))
+    size = f"{counted(shape.rows, 'row')}, {counted(shape.columns, 'feature')}"
+    console.result(printable(dataset.description))
+    console.result(printable(f"{size}, target {dataset.schema.target}, {args.loss} loss."))
     console.result(f"\n{comparison.table()}")
     for note in dataset.notes:
         console.note(note)
