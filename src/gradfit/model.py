@@ -154,7 +154,7 @@ class Model:
     def _lazily_or_now(
         self, finish: Callable[[Array], Array], new: Any, offset: Any, read: Read | None
     ) -> Array:
-        def now(rows: Any, offset: Any = offset) -> Array:
+        def now(rows: Any, offset: Any) -> Array:
             notes: list[str] = []
             etas = [part.predictor for part in self.scored(rows, notes, offset=offset, read=read)]
             for note in notes:
@@ -162,10 +162,10 @@ class Model:
             return finish(namespace(etas[0]).concat(etas) if etas else self.theta[:0])
 
         if not type(new).__module__.startswith("dask"):
-            return now(new)
+            return now(new, offset)
         from gradfit.data.cluster import lazily
 
-        return lazily(new, now, finish(self.theta[:0]))
+        return lazily(new, now, finish(self.theta[:0]), offset)
 
     def summary(self) -> str:
         """The verdict, the coefficients with their inference, and the measures of fit."""

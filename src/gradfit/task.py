@@ -65,7 +65,8 @@ class Task:
         validation = None
         if isinstance(cv := self.l1 if isinstance(self.l1, CV) else self.l2, CV):
             design, grid, penalties = self.along(cv.strengths)
-            losses = held_out_losses(design, penalties, cv, self.seed)
+            with design.threads():
+                losses = held_out_losses(design, penalties, cv, self.seed)
             penalty = penalties[int(np.argmin(losses))]
             validation = Validation("l1" if cv is self.l1 else "l2", grid[: len(losses)], losses)
         else:

@@ -101,6 +101,8 @@ class Source(ABC):
     outputs: int
     """Columns of `y`."""
     on_device: bool = False
+    sparse: bool = False
+    """Whether a sample of the rows is a copy, as that of sparse ones is."""
     in_memory: bool = False
     """Whether part of the rows can be visited at that part of the cost of a pass."""
 
@@ -167,7 +169,7 @@ class MemorySource(Source):
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
         self.shape, self.entries, self.outputs = rows.X.shape, rows.X.entries, rows.y.shape[1]
-        self.on_device = rows.on_device
+        self.on_device, self.sparse = rows.on_device, not isinstance(rows.X, DenseBlock)
         self._sample: dict[int, Source] = {}
         self._splits: dict[bool, list[Rows]] = {}
 
@@ -219,7 +221,7 @@ class MappedSource(Source):
         self.shape = (source.shape[0], width)
         self.entries = source.entries * width // max(source.shape[1], 1)
         self.outputs, self.in_memory = source.outputs, source.in_memory
-        self.on_device = source.on_device
+        self.on_device, self.sparse = source.on_device, source.sparse
 
     def reduce(
         self,

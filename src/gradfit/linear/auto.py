@@ -55,7 +55,8 @@ def optimum(
     start: Floats | None = None,
 ) -> Solution:
     chosen = solver(design, penalty, stop)
-    return chosen.solution(run(chosen.iterates(start), stop, LIMIT, callback))
+    with design.threads():
+        return chosen.solution(run(chosen.iterates(start), stop, LIMIT, callback))
 
 
 def solver(design: Design, penalty: Penalty, stop: Stop) -> "Smooth | Sparsifying":

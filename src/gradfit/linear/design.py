@@ -1,12 +1,14 @@
 """A data set made ready for the solvers: checked, surveyed, centred and planned for."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from gradfit.data.dataset import Dataset
-from gradfit.data.sources import Source
+from gradfit.data.sources import CACHE_ENTRIES, Source
+from gradfit.data.threads import serial_blas
 from gradfit.errors import InputError
 from gradfit.linear.factors import NullSpace
 from gradfit.linear.losses import Huber, Loss, Softmax, Squared
@@ -78,7 +80,7 @@ class Design:
     @cached_property
     def unit(self) -> Floats:
         """For each output, what distances in the predictor are relative to."""
-        loss, sd = self.J.loss, self.baseline.sd
+        loss, sd = self.J.loss, self.baseline.spread
         if loss.linked:
             return np.ones(self.outputs)
         spread = (
@@ -117,6 +119,16 @@ class Design:
         most, least = variances.max(initial=0), variances.min(initial=np.inf)
         stiff = self.mass * most > 1e3 * penalty.l2 and most > 100 * least
         return plan(self.shape._replace(ridge=True, stiff=bool(stiff)))
+
+    def threads(self) -> AbstractContextManager[object]:
+        """Keeps BLAS on one thread between passes too, where its idle spinning would slow them.
+
+        Only the factor of a large dense matrix is worth waking its threads for.
+        """
+        shape = self.shape
+        large_factor = shape.dense and min(shape.rows, shape.columns * shape.classes) > 2000
+        several_blocks = shape.entries > CACHE_ENTRIES and not shape.on_device
+        return serial_blas() if several_blocks and not large_factor else nullcontext()
 
     def with_loss(self, loss: Squared | Huber) -> "Design":
         J = replace(self.J, loss=loss)
@@ -184,6 +196,7 @@ def survey(
         classes=loss.classes if isinstance(loss, Softmax) else 1,
         levels=max(map(len, dataset.categories), default=0),
         on_device=source.on_device,
+        sparse=source.sparse,
     )
     step = 1 if standardize or shape.small else plan(shape).rungs[0].step
     columns = moments(source.thinned(step)) if step > 1 else None

@@ -83,21 +83,25 @@ def movement(J: Objective, moved: Floats, step: Floats, mass: float) -> Movement
     return Movement(float(drift), float(squares * J.factor / mass) ** 0.5)
 
 
-def recedes(J: Objective, theta: Floats, direction: Floats, negligible: float) -> bool:
+def recedes(J: Objective, here: Point, direction: Floats, negligible: float) -> bool:
     """Whether going for ever along `direction` helps some rows and harms none.
 
     Rows whose mean at θ is within `negligible` of its limit have no say.
     """
-    loss, (w, b), (dw, db) = J.loss, J.unpack(theta), J.unpack(direction)
+    loss, (w, b), (dw, db) = J.loss, J.unpack(here.theta), J.unpack(direction)
 
     def kernel(rows: Rows) -> tuple[Array, Array]:
         xp, X = namespace(rows.y), rows.X.loaded()
         harm = _where_weighted(loss.harm(affine(X, dw, db), rows.y), rows)
-        heard = loss.headroom(predictor(X, rows.offset, w, b), rows.y) >= negligible
+        heard = loss.headroom(predictor(X, rows, w, b), rows.y) >= negligible
         return xp.max(harm * xp.astype(heard, harm.dtype)), xp.max(-harm)
 
     harm, help_ = J.counted().reduce(kernel, lambda a, b: (max(a[0], b[0]), max(a[1], b[1])))
-    return bool(help_ >= 0.3 and harm <= 1e-7 * min(help_, 10))
+    if not (help_ >= 0.3 and harm <= 1e-7 * min(help_, 10)):
+        return False
+    # One far outlier also moves alone at first, but the other rows' slope outlasts its own.
+    far = J.at(here.theta + (10 if negligible else 1000) * direction)
+    return abs(dot(far.gradient, direction)) <= 1e-3 * abs(dot(here.gradient, direction))
 
 
 def _where_weighted(values: Array, rows: Rows) -> Array:

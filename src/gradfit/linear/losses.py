@@ -13,9 +13,6 @@ import numpy as np
 from gradfit.errors import InputError
 from gradfit.namespace import Array, Floats, namespace
 
-TRACE = 1e-10
-"""Curvature lent to a row that is confidently wrong, lest Newton's step be endless."""
-
 
 class Loss(ABC):
     """η has a row for each row of data and a column for each output."""
@@ -138,8 +135,7 @@ class Logistic(Loss):
 
     def curvatures(self, eta: Array, y: Array) -> list[Array]:
         tail = namespace(eta).exp(-abs(eta[:, 0]))
-        wrong = namespace(eta).astype((y * eta)[:, 0] < 0, eta.dtype)
-        return [tail / (1 + tail) ** 2 + TRACE * wrong]
+        return [tail / (1 + tail) ** 2]
 
     def mean(self, eta: Array) -> Array:
         return Softmax(2).mean(namespace(eta).concat([0 * eta, eta], axis=1))
@@ -181,7 +177,7 @@ class Softmax(Loss):
         return odds / namespace(eta).sum(odds, axis=1, keepdims=True)
 
     def curvatures(self, eta: Array, y: Array) -> list[Array]:
-        p = self.mean(eta) + TRACE * self.indicators(y)
+        p = self.mean(eta)
         return [p[:, a] * p[:, b] for a, b in combinations(range(self.classes), 2)]
 
     def mean_curvature(self, eta: Array, y: Array) -> Array:
@@ -216,11 +212,10 @@ class Poisson(Loss):
         return slope - y * (eta - xp.log(y + 1e-300)), slope
 
     def curvatures(self, eta: Array, y: Array) -> list[Array]:
-        return [namespace(eta).maximum(self.mean(eta), TRACE * y)[:, 0]]
+        return [self.mean(eta[:, 0])]
 
     def mean(self, eta: Array) -> Array:
-        xp = namespace(eta)
-        return xp.exp(xp.clip(eta, None, 600.0))  # finite, so that a weight of zero cancels it
+        return namespace(eta).exp(eta)
 
     def harm(self, change: Array, y: Array) -> Array:
         return namespace(y).where(y > 0, abs(change), change)

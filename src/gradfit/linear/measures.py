@@ -87,7 +87,7 @@ def totals_on(design: Design, source: Source, theta: Floats) -> Totals:
     loss, reference = design.J.loss, design.baseline.mean
 
     def kernel(rows: Rows) -> tuple[Array, ...]:
-        return tuple(totals(loss, predictor(rows.X.loaded(), rows.offset, w, b), rows, reference))
+        return tuple(totals(loss, predictor(rows.X.loaded(), rows, w, b), rows, reference))
 
     return Totals(*source.reduce(kernel))
 

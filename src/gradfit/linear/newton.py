@@ -112,7 +112,7 @@ class PreconditionedDescent:
         exhausted = last_chance or gain * self.J.source.shape[0] < 1e-11
         for direction in (step, here.theta) if gain <= 1e-9 else (here.theta,):
             negligible = 1e-6 if exhausted and direction is step else 0.0
-            if recedes(self.J, here.theta, direction, negligible):
+            if recedes(self.J, here, direction, negligible):
                 self.runaway = direction
                 return True
         return False

@@ -35,9 +35,10 @@ def affine(X: Block, w: Floats, b: Floats | None) -> Array:
     return product if b is None else product + beside(product, b)
 
 
-def predictor(X: Block, offset: Array | None, w: Floats, b: Floats | None) -> Array:
-    """η = Xw + b + offset."""
-    return affine(X, w, b) if offset is None else affine(X, w, b) + offset
+def predictor(X: Block, rows: Rows, w: Floats, b: Floats | None) -> Array:
+    """η = Xw + b + offset; but zero in rows of no weight, whose loss might overflow into 0·∞."""
+    eta = affine(X, w, b) if rows.offset is None else affine(X, w, b) + rows.offset
+    return eta if rows.weights is None else eta * namespace(eta).sign(rows.weights)
 
 
 def weighted(h: Array | None, rows: Rows) -> Array | None:
@@ -84,7 +85,7 @@ class Objective:
 
         def kernel(rows: Rows) -> tuple[Array, Array, Array]:
             X = rows.X.loaded()
-            cost, slope = loss.cost_and_slope(predictor(X, rows.offset, w, b), rows.y, rows.weights)
+            cost, slope = loss.cost_and_slope(predictor(X, rows, w, b), rows.y, rows.weights)
             return cost, X.transposed_times(slope), 0.0 if b is None else _column_sums(slope)
 
         cost, gradient, slopes = self.counted().reduce(kernel)
@@ -115,9 +116,7 @@ class Objective:
 
         def kernel(rows: Rows) -> tuple[tuple[Array, ...], ...]:
             X = rows.X if w is None else rows.X.loaded()
-            curvatures = (
-                [None] if w is None else loss.curvatures(predictor(X, rows.offset, w, b), rows.y)
-            )
+            curvatures = [None] if w is None else loss.curvatures(predictor(X, rows, w, b), rows.y)
             return tuple(
                 (*X.gram(h, centre, single), X.shape[0] if h is None else namespace(h).sum(h))
                 for h in (weighted(h, rows) for h in curvatures)
@@ -184,7 +183,7 @@ class Objective:
         def transform(rows: Rows) -> Rows:
             X = rows.X.loaded()
             moved = DenseBlock(affine(X, axes, origins))
-            return rows._replace(X=moved, offset=predictor(X, rows.offset, w, b))
+            return rows._replace(X=moved, offset=predictor(X, rows, w, b))
 
         source = self.source.mapped(transform, basis.shape[1])
         return Objective(source, self.loss, False, self.factor, meter=self.meter)

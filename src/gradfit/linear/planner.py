@@ -25,6 +25,7 @@ class Shape(NamedTuple):
     levels: int = 0
     """The indicator columns of the largest category."""
     on_device: bool = False
+    sparse: bool = False
 
     @property
     def small(self) -> bool:
@@ -33,6 +34,11 @@ class Shape(NamedTuple):
     @property
     def dense(self) -> bool:
         return self.entries > 0.04 * self.rows * self.columns
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        """The sampling steps on offer. A sample of sparse rows is a copy, which must stay small."""
+        return tuple(step for step in STEPS if step > 20) if self.sparse else STEPS
 
     def gram_passes(self, single: bool) -> float:
         """The time of a Hessian from every row, in gradient passes."""
@@ -75,8 +81,8 @@ def plan(shape: Shape) -> Plan:
         sampled = (Rung("single", step, patience), Rung("double", step, patience))
         rough = (*(sampled if step > 1 else ()), *(() if shape.small else (Rung("single"),)))
         factors = (*rough, Rung("double"), Rung("qr"))
-    # A diagonal gives way once it has used as many passes as a factor would cost.
-    wide = (Rung("diagonal", patience=max(price, 150)), *factors)
+    # A diagonal gives way once it has used as many passes as a few factors would cost.
+    wide = (Rung("diagonal", patience=min(max(4 * price, 150), 7000)), *factors)
     if shape.levels > 100 and shape.classes == 1 and shape.columns - shape.levels <= 1000:
         return Plan((Rung("arrow"), *(factors or wide)), "the levels of a category share no rows")
     if shape.stiff and _kernel_pays(shape):
@@ -111,7 +117,5 @@ def _best_step(shape: Shape) -> int:
     def passes(step: int) -> float:
         return (hessians + on_sample) / step + _iterations(shape, step)
 
-    # A sample of sparse rows is a copy, which must stay small.
-    viewed = shape.entries == shape.rows * shape.columns
-    best = min((step for step in STEPS if viewed or step > 20), key=passes)
+    best = min(shape.steps, key=passes)
     return best if passes(best) < hessians + (3.5 if shape.quadratic else 9) else 1

@@ -102,9 +102,7 @@ def curvature_weights(J: Objective, theta: Floats) -> Callable[[Rows], Array | N
     if J.quadratic:
         return lambda rows: weighted(None, rows)
     loss, (w, b) = J.loss, J.unpack(theta)
-    return lambda rows: weighted(
-        loss.mean_curvature(predictor(rows.X, rows.offset, w, b), rows.y), rows
-    )
+    return lambda rows: weighted(loss.mean_curvature(predictor(rows.X, rows, w, b), rows.y), rows)
 
 
 def diagonal(J: Objective, theta: Floats) -> Diagonal:

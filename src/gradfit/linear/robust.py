@@ -25,7 +25,7 @@ def residual_sizes(design: Design, theta: Floats) -> Source:
     w, b = design.J.unpack(design.centred(theta))
 
     def sizes(rows: Rows) -> Rows:
-        size = abs(predictor(rows.X.loaded(), rows.offset, w, b) - rows.y)
+        size = abs(predictor(rows.X.loaded(), rows, w, b) - rows.y)
         return Rows(DenseBlock(size[:, :0]), size, rows.weights)
 
     source = design.J.counted().mapped(sizes, 0)
@@ -76,7 +76,7 @@ def with_threshold(design: Design, penalty: Penalty) -> tuple[Design, Floats]:
     for _ in range(ROUNDS):
         typical = median(residual_sizes(design, theta), design.baseline.total)
         threshold = EFFICIENCY * typical / NORMAL_MEDIAN
-        rounding = 1e-10 * float((design.magnitude @ abs(theta))[0]) or 1e-150
+        rounding = 1e-13 * float((design.magnitude @ abs(theta))[0]) or 1e-150
         if last is not None and (abs(threshold / last - 1) < SETTLED or threshold < rounding):
             break
         candidate = design.with_loss(Huber(max(threshold, rounding)))

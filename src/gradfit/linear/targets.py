@@ -117,6 +117,8 @@ class Baseline(NamedTuple):
     intercept: Floats
     """The best constant predictor, or with an offset a fair start for it."""
     has_offset: bool
+    spread: Floats
+    """The sd, or that of the target less the offset if it is smaller."""
 
 
 def baseline(source: Source, loss: Loss) -> Baseline:
@@ -125,7 +127,7 @@ def baseline(source: Source, loss: Loss) -> Baseline:
     if isinstance(loss, Softmax):
         total, shares, sd, _ = moments(targets, lambda rows: DenseBlock(loss.indicators(rows.y)))
         logs = np.log(np.maximum(shares, 0.5 / source.shape[0]))
-        return Baseline(total, shares, sd, logs - logs.mean(), has_offset)
+        return Baseline(total, shares, sd, logs - logs.mean(), has_offset, sd)
     total, mean, sd, _ = moments(targets, target_block)
     if isinstance(loss, Logistic):
         best = 2 * np.arctanh(np.clip(mean, -1 + 1e-9, 1 - 1e-9))
@@ -135,4 +137,7 @@ def baseline(source: Source, loss: Loss) -> Baseline:
         best = best - np.log(moments(targets, lambda rows: DenseBlock(loss.mean(rows.offset))).mean)
     elif has_offset:
         best = best - moments(targets, lambda rows: DenseBlock(rows.offset)).mean
-    return Baseline(total, mean, sd, best, has_offset)
+    spread = sd
+    if has_offset and not loss.linked:
+        spread = np.minimum(sd, moments(targets, lambda rows: DenseBlock(rows.y - rows.offset)).sd)
+    return Baseline(total, mean, sd, best, has_offset, spread)

@@ -9,7 +9,6 @@ from gradfit.linear.design import Design
 from gradfit.linear.factors import TooRough, inverse_root, suspects
 from gradfit.linear.ladder import SINGLE_LIMIT, fix_gauge
 from gradfit.linear.objective import Objective
-from gradfit.linear.planner import STEPS
 from gradfit.namespace import Floats
 from gradfit.optimize.problem import Point
 from gradfit.optimize.proximal import L1Quadratic, least_subgradient
@@ -37,7 +36,7 @@ class WorkingModel:
         shape, K = design.shape, anchor.theta.shape[1]
         most = shape.rows / (ROWS_PER_UNKNOWN * max(len(self.rows), 1) * shape.classes)
         allowed = economies.sample and shape.in_memory and shape.dense
-        self.step = max((step for step in STEPS if allowed and step <= most), default=1)
+        self.step = max((step for step in shape.steps if allowed and step <= most), default=1)
         self.single = economies.single
         part = J.thinned(self.step).restricted(columns)
         H, mass = part.hessian(anchor.theta[self.rows], self.single)
