@@ -91,14 +91,16 @@ def newton(X, y, loss, shares, offset, l2, tilt, intercept, threshold, start):
         cost = shares @ value + np.sum((R @ phi) ** 2) / 2 + np.sum(linear * phi)
         return cost, Q.T @ (shares[:, None] * slope) + R.T @ (R @ phi) + linear, curvature
 
-    phi = Q.T @ (shares[:, None] * (start - offset))
+    # Softmax ignores a shift of all classes, so keep to the predictors that sum to zero.
+    gauge = np.eye(K) - (K > 1) / K
+    phi = Q.T @ (shares[:, None] * (start - offset)) @ gauge
     length = np.inf
     for _ in range(200):
         cost, gradient, curvature = at(phi)
         weighted = shares[:, None, None] * curvature
         H = np.block([[Q.T @ (weighted[:, a, b, None] * Q) for b in range(K)] for a in range(K)])
         H += np.kron(np.eye(K), R.T @ R)
-        step = -np.linalg.lstsq(H, gradient.T.ravel(), rcond=1e-13)[0].reshape(K, -1).T
+        step = -np.linalg.lstsq(H, gradient.T.ravel(), rcond=1e-13)[0].reshape(K, -1).T @ gauge
         last, length = length, np.linalg.norm(step)
         if length <= 1e-11 * (1 + np.linalg.norm(phi)) or last <= length <= TOLERANCE / 10:
             return Q @ (phi + step) + offset, (basis @ (phi + step))[:p]

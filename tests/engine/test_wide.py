@@ -1,5 +1,7 @@
 """Too many columns to factor: text-like data, categories with many levels, and large L1 fits."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,40 +19,45 @@ from scipy import sparse, special
 
 import gradfit
 
+ROWS, COLUMNS = 12_000, 8400
 
-def words(random, n=9000, p=3000, per_row=12):
+
+def words(random, n=ROWS, p=COLUMNS, per_row=8):
     """Zipf frequencies, with words that tend to come in pairs."""
     frequency = 1 / np.arange(10, p + 10)
     first = random.choice(p, (n, per_row // 2), p=frequency / frequency.sum())
-    second = np.where(
-        random.random(first.shape) < 0.8, first ^ 1, random.integers(p, size=first.shape)
-    )
-    columns = np.hstack([first, second]).ravel()
-    return sparse.csr_array(
-        (np.ones(len(columns)), (np.arange(n).repeat(per_row), columns)), (n, p)
-    )
+    paired = random.random(first.shape) < 0.8
+    second = np.where(paired, first ^ 1, random.integers(p, size=first.shape))
+    places = np.arange(n).repeat(per_row), np.hstack([first, second]).ravel()
+    return sparse.csr_array((np.ones(n * per_row), places), (n, p))
+
+
+def well_attested(random, p=COLUMNS):
+    """Each word also has a row to itself, so that every coefficient is identified."""
+    return sparse.vstack([words(random, p=p), sparse.eye_array(p)], format="csr")
 
 
 def mixed_units(random):
-    return words(random) @ sparse.diags_array(10 ** random.uniform(-4, 4, 3000))
+    return well_attested(random) @ sparse.diags_array(10 ** random.uniform(-4, 4, COLUMNS))
 
 
-def near_copies(random):
+def near_copies(random, p=COLUMNS):
     """Pairs of columns that differ by a part in a thousand, which a diagonal cannot see."""
-    X = words(random)
+    X = well_attested(random, p)
     copies = X[:, :20]
     copies.data *= 1 + 1e-3 * random.normal(size=copies.nnz)
     return sparse.hstack([X, copies], format="csr")
 
 
 def with_a_timestamp(random):
-    return sparse.hstack([words(random), random.normal(1.75e9, 1e5, (9000, 1))], format="csr")
+    X = well_attested(random)
+    return sparse.hstack([X, random.normal(1.75e9, 1e5, (X.shape[0], 1))], format="csr")
 
 
-def chain(random):
+def chains(random, length=100, count=COLUMNS // 100):
     """Differences of neighbouring columns: the slowest case for descent under a diagonal."""
-    X = sparse.diags_array([1.0, -1.0], offsets=[0, 1], shape=(2999, 3000))
-    return sparse.vstack([X, X], format="csr")
+    chain = sparse.diags_array([1.0, -1.0], offsets=[0, 1], shape=(length - 1, length))
+    return sparse.vstack([sparse.block_diag([chain] * count)] * 2, format="csr")
 
 
 def planted(random, X, coef, loss, slope=0.0):
@@ -73,8 +80,14 @@ def modest_coefficients(random, X):
     return 0.15 * random.normal(size=X.shape[1]) / np.where(spread > 0, spread, 1)
 
 
-@pytest.mark.parametrize("loss", SCALAR_LOSSES)
-@pytest.mark.parametrize("design", [words, mixed_units, near_copies, with_a_timestamp, chain])
+@pytest.mark.parametrize(
+    ("design", "loss"),
+    [
+        *product([well_attested, mixed_units, with_a_timestamp, chains], SCALAR_LOSSES),
+        (words, "squared"),
+        (near_copies, "squared"),
+    ],
+)
 def test_the_cautious_estimate_holds(design, loss):
     random = np.random.default_rng(0)
     X = design(random)
@@ -86,9 +99,18 @@ def test_the_cautious_estimate_holds(design, loss):
     assert gap(model.linear_predictor(X), best, y, loss, weights) <= TOLERANCE
 
 
+def test_a_diagonal_that_crawls_gives_way_to_a_factor():
+    random = np.random.default_rng(0)
+    X = chains(random, length=2600, count=1)[:, 1:]
+    X, y, _, best = planted(random, X, modest_coefficients(random, X), "squared")
+    model = fit(X, y)
+    assert (model.status, model.rank) == ("converged", 2600)
+    assert gap(model.predict(X), best, y) <= TOLERANCE
+
+
 @pytest.mark.parametrize("loss", ["squared", "logistic", "poisson"])
-@pytest.mark.parametrize("l2", [1e-3, 1e-7])
-@pytest.mark.parametrize("design", [words, near_copies])
+@pytest.mark.parametrize("l2", [1e-4, 1e-7])
+@pytest.mark.parametrize("design", [well_attested, near_copies])
 def test_a_planted_ridge(design, l2, loss):
     """At a ridge optimum w = −Xᵀslope / (n·l2), so choosing the slopes chooses the optimum."""
     random = np.random.default_rng(1)
@@ -107,7 +129,7 @@ def test_a_planted_ridge(design, l2, loss):
 def test_a_planted_lasso(support, loss):
     """The larger support is more than a working set holds, so no matrix is formed."""
     random, l1 = np.random.default_rng(2), 1e-5
-    X = words(random) + sparse.eye_array(9000, 3000)
+    X = words(random, 9000, 3000) + sparse.eye_array(9000, 3000)
     coef = np.zeros(3000)
     coef[random.choice(3000, support, replace=False)] = random.choice([-0.1, 0.1], support)
     subgradient = np.where(coef != 0, np.sign(coef), random.uniform(-0.9, 0.9, 3000))
