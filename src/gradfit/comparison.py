@@ -181,7 +181,7 @@ def run_comparison(
     about = f"{size}, {design.J.loss.name} loss."
     limited = any(run.status == Status.INCOMPLETE and run.rate is not None for run in runs)
     return Comparison(
-        runs, chosen, arenas, f"{design.dataset.description} {about}".strip(), limited
+        runs, chosen, arenas, ". ".join(filter(None, [design.dataset.description, about])), limited
     )
 
 

@@ -45,4 +45,4 @@ def sample(design: Design, directions: Floats, most: int) -> Sample:
         return tuple(map(np.vstack, zip(a, b, strict=True)))
 
     products, y, weights, offset = design.given.reduce(kernel, stacked)
-    return Sample(products, y, weights, offset, complete=count <= most)
+    return Sample(products, y, weights, offset, complete=int(count) <= most)

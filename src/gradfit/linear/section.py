@@ -92,7 +92,8 @@ def _sampled(design: Design, centre: Floats, axes: Floats) -> tuple[Cost, Floats
     bent = changes * weights * loss.mean_curvature(eta, rows.y)[:, None]
 
     def cost(moves: Floats) -> Floats:
-        return np.array([at(move)[0] for move in moves]) + (here.cost - value) + moves @ tilt
+        estimates = np.array([at(move)[0] for move in moves])
+        return np.asarray(estimates + (here.cost - value) + moves @ tilt)
 
     curvature = np.tensordot(bent, changes, ((1, 2), (1, 2)))
     return cost, curvature, None if rows.complete else len(eta)

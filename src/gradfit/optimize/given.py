@@ -47,8 +47,8 @@ class Function:
             steps = np.maximum(self.steps, 1e3 * EPS * abs(x))
             ahead, behind = (approx_fprime(x, self.value, side * steps) for side in (1, -1))
             # Their mean is the central difference; at the edge of f's domain one must do.
-            both = (ahead + behind) / 2
-            return np.where(np.isfinite(both), both, np.where(np.isfinite(ahead), ahead, behind))
+            both, one = (ahead + behind) / 2, np.where(np.isfinite(ahead), ahead, behind)
+            return np.asarray(np.where(np.isfinite(both), both, one))
         try:
             result = self._grad(x.reshape(self.shape).copy())
         except (OverflowError, ZeroDivisionError):

@@ -134,7 +134,8 @@ class Surface:
         reach = 1.01 * np.linalg.norm(np.linalg.solve(basis, corners.T), axis=0).max()
         angles = np.linspace(0, 2 * np.pi, 121)
         ring = np.column_stack([np.cos(angles), np.sin(angles)]) @ basis.T
-        return self.bottom + reach * np.linspace(0, 1, 30)[:, None, None] ** 2 * ring
+        radii: Floats = reach * np.linspace(0, 1, 30) ** 2
+        return self.bottom + np.multiply.outer(radii, ring)
 
 
 def _grid(box: Box, count: int) -> Floats:

@@ -20,6 +20,7 @@ from gradfit.plots.canvas import BLUE, COLOURS, GREY, INK, ORANGE, canvas, capti
 
 MARKED_STEPS = 60
 """Up to this many steps each get a dot."""
+MOST_RUNS = 20
 FLOOR = 1e-16
 """Where a distance of zero is drawn on a log axis."""
 
@@ -33,7 +34,7 @@ class Trail(NamedTuple):
 
 
 def cost_figure(history: History, optimal_cost: float | None, title: str, note: str) -> Figure:
-    measured = np.isfinite(history.distance).any()
+    measured = bool(np.isfinite(history.distance).any())
     with canvas(5.2 if measured else 3.6) as figure:
         panels = figure.subplots(1 + measured, sharex=True, squeeze=False)[:, 0]
         top, cost = panels[0], _drawable(history.cost)
@@ -117,12 +118,12 @@ def draw_surface(axes: Axes, surface: Surface, trails: Sequence[Trail], title: s
 
 def comparison(result: Comparison, *, stacked: bool = False) -> Figure:
     """Every run's path over the contours, beside (or `stacked` above) its distance."""
-    runs, arena = result.runs, result.arenas[0]
+    runs, arena = result.runs[:MOST_RUNS], result.arenas[0]
     colours = [COLOURS[k % len(COLOURS)] for k in range(len(runs))]
     columns = 1 if stacked else 3
-    legend = 0.2 * min(ceil(len(runs) / columns), 40)
+    legend = 0.2 * ceil(len(runs) / columns)
     with canvas(7.4 + legend, 5.2) if stacked else canvas(4.4 + legend, 10.5) as figure:
-        left, right = figure.subplots(2, 1) if stacked else figure.subplots(1, 2)
+        left, right = figure.subplots(2, 1) if stacked else figure.subplots(1, 2, gridspec_kw={'wspace': 0.06})
         trails = [
             Trail(run.path, colour, run.status == Status.DIVERGED)
             for run, colour in zip(runs, colours, strict=True)
@@ -148,7 +149,8 @@ def comparison(result: Comparison, *, stacked: bool = False) -> Figure:
             right.set_xscale("symlog", linthresh=1, linscale=0.3)
             right.xaxis.set_major_formatter("{x:,.0f}")
         right.set(xlabel="iteration", xlim=(0, None))
-        caption(right, "Progress")
+        note = f"The first {len(runs)} of {len(result.runs):,} runs."
+        caption(right, "Progress", note if len(runs) < len(result.runs) else "")
         figure.legend(handles=lines, loc="outside lower center", ncols=columns)
     return figure
 

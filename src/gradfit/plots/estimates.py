@@ -31,7 +31,7 @@ def coefficients(model: Model) -> Figure:
         shown = np.argsort(-sizes, kind="stable")[:MOST_COEFFICIENTS]
         against = "" if tests is None else " against their errors"
         notes.append(f"The {len(shown)} of {count:,} that are largest{against}.")
-    names = [literal(model.schema.names[j]) for j in shown] if count else [INTERCEPT]
+    names = [literal(model.schema.names[j]) for j in shown.tolist()] if count else [INTERCEPT]
     rows, outputs = first + shown, min(theta.shape[1], MOST_OUTPUTS)
     if outputs < theta.shape[1]:
         notes.append(f"The first {outputs} of {theta.shape[1]:,} outputs.")

@@ -23,8 +23,8 @@ from gradfit.verdict import counted
 STEPS = 300
 SHARES_OF_LIMIT = (0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.85, 0.94, 1.06, 1.25, 2.0)
 TIMES_SAFE_RATE = (0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
-MOST_METHODS = 7
-MOST_RATES = 20
+MOST_METHODS = 6
+MOST_RATES = 16
 """With `MOST_METHODS` and `STEPS`, this bounds the size of the page."""
 DECADES = 12
 """The cost's excess falls by this many powers of ten on the way to `converged`."""
@@ -35,7 +35,9 @@ Json = dict[str, Any]
 def scenes(comparison: Comparison) -> list[Json]:
     """One for the problem as posed and, where more runs are cheap, one for its counterpart."""
     posed, other = comparison.arenas
-    found = [_scene(posed, _runs(comparison, posed, comparison.runs))]
+    # The default method has a start of its own, far from the others', and nothing to adjust.
+    made = [run for run in comparison.runs if run.method != "auto"] or comparison.runs
+    found = [_scene(posed, _runs(comparison, posed, made))]
     if other.rehearsal is not None:
         found.append(_scene(other, _runs(comparison, other, [])))
     return found
@@ -95,6 +97,7 @@ def _scene(arena: Arena, runs: dict[str, list[Run]]) -> Json:
     shape = "" if condition is None else f"The condition number is {condition:,.4g}. "
     return {
         "standardized": standardized,
+        "steps": STEPS,
         "about": f"{shape}Plain descent is stable up to rate {limit:.3g}. {surface.caption}",
         "contours": [_positions(box, line) for line in lines],
         "optimum": _positions(box, surface.placed(surface.bottom[None])) * surface.at_optimum,
@@ -138,19 +141,23 @@ def _track(run: Run, surface: Surface, box: Box, chart: Box, floor: float) -> Js
         heights = np.maximum(np.log10(np.maximum(costs - floor, 0)), chart.low[1])
     return {
         "rate": None if run.rate is None else f"{run.rate:.3g}",
-        "status": str(run.status),
+        "status": str(run.status if run.iterations <= STEPS else Status.INCOMPLETE),
         "outcome": _outcome(run),
         "path": _positions(box, surface.placed(run.path[: STEPS + 1])),
-        "curve": _positions(chart, np.column_stack([np.arange(len(costs)), heights])),
+        "heights": [down for _, down in _positions(chart, np.column_stack([0 * heights, heights]))],
         "costs": [f"{cost:.6g}" for cost in costs],
     }
 
 
 def _outcome(run: Run) -> str:
-    after = f"after {counted(run.iterations, 'iteration')}"
-    if run.status in (Status.STOPPED, Status.INCOMPLETE) and run.distance < inf:
-        return f"Still {run.distance:.2g} from the optimum {after}."
-    return f"{run.status.capitalize()} {after}."
+    """At the end of what is shown, which may be before the end of the run."""
+    shown = min(run.iterations, STEPS)
+    after, distance = f"after {counted(shown, 'iteration')}", run.history.distance[shown]
+    if shown == run.iterations and run.status not in (Status.STOPPED, Status.INCOMPLETE):
+        return f"{run.status.capitalize()} {after}."
+    if distance < inf:
+        return f"Still {distance:.2g} from the optimum {after}."
+    return f"Still going {after}."
 
 
 def _positions(box: Box, points: Floats) -> list[list[int]]:

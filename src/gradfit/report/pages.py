@@ -59,9 +59,9 @@ def save(
 
 def fit_page(task: Task, settled: Settled, model: Model) -> str:
     """The verdict, the coefficients and the diagnostics of a model whose task is still open."""
-    kinds = ["fitted", "residuals", "coefficients", "cost"]
-    if model.history.theta is not None:
-        kinds.append("contours")
+    kinds = ["fitted", "residuals", "cost", "contours", "coefficients"]
+    if model.history.theta is None:
+        kinds.remove("contours")
     figures = {kind: plots.view(kind, task, settled, model) for kind in kinds}
     if model.validation is not None:
         figures["validation"] = plots.validation(model)
@@ -110,7 +110,7 @@ def _conditioning_table(both: Iterable[Conditioning], penalised: bool) -> Table:
 
 def _inline(figure: Figure) -> str:
     """A PNG's size does not grow with the number of points drawn."""
-    figure.savefig(buffer := BytesIO(), format="png", dpi=150)
+    figure.savefig(buffer := BytesIO(), format="png", dpi=140)
     return f"data:image/png;base64,{b64encode(buffer.getvalue()).decode()}"
 
 

@@ -96,7 +96,7 @@ function showRun() {
 function showStep() {
   const k = step.valueAsNumber;
   showPath(run.path, k);
-  showCurve(run.curve, k);
+  showCurve(run.heights.map((height, j) => [1000 * j / scene.steps, height]), k);
   byId("step-shown").textContent = k;
   byId("cost-shown").textContent = run.costs[k];
 }
