@@ -1,6 +1,7 @@
 """`method="auto"`: choose a start and a solver, and run it to the optimum."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from gradfit.linear.design import Design, Penalty
@@ -91,28 +92,33 @@ class Smooth:
 
     def _first_point(self, start: Floats | None) -> tuple[Point, Preconditioner | None]:
         """`start`, or else the optimum of the sample that the first preconditioner comes from."""
-        design, J, M = self.design, self.J, None
+        design, J = self.design, self.J
         if start is not None:
             return design.evaluate(J, design.centred(start)), None
-        if self.ladder.rung.step > 1:
-            M = self.ladder.at(design.origin)
-        if M is not None and (step := self.ladder.rung.step) > 1:
-            sample = J.thinned(step)
-            ladder = Ladder(design, sample, [self.ladder.rung._replace(step=1)])
-            ladder.null = self.ladder.null
-            # Nothing is gained by coming closer than the sample's own optimum is to the true one.
-            close = Stop(tol=0.3 * (J.size * step / design.shape.rows) ** 0.5, max_iter=15)
-            descent = PreconditionedDescent(ladder, Judge(design, 0.0, False))
-            try:
-                first = design.evaluate(sample, design.origin)
-                if J.quadratic:
-                    return design.evaluate(J, first.theta - M.solve(first.gradient)), M
-                found = run(descent.iterates(first, M), close, 0)
-            except TooRough:
-                return design.evaluate(J, design.origin), M
-            if found.cause == "rule" and (here := J.at(found.point.theta)).cost < first.cost:
-                return here, None
+        M = self.ladder.at(design.origin) if self.ladder.rung.step > 1 else None
+        if M is None or self.ladder.rung.step == 1:
+            return design.evaluate(J, design.origin), M
+        first = design.evaluate(J.thinned(self.ladder.rung.step), design.origin)
+        if J.quadratic:
+            return design.evaluate(J, first.theta - M.solve(first.gradient)), M
+        theta = self._sample_optimum(first, M)
+        if theta is not None and (here := J.at(theta)).cost < first.cost:
+            return here, None
         return design.evaluate(J, design.origin), M
+
+    def _sample_optimum(self, first: Point, M: Preconditioner) -> Floats | None:
+        """None if the sample has none within easy reach, as when it is separable."""
+        rung = self.ladder.rung
+        design = replace(self.design, J=self.design.J.thinned(rung.step))
+        ladder = Ladder(design, self.J.thinned(rung.step), [rung._replace(step=1)])
+        ladder.null = self.ladder.null
+        # Nothing is gained by coming closer than the sample's optimum is to the true one.
+        close = Stop(tol=0.3 * (self.J.size * rung.step / design.shape.rows) ** 0.5, max_iter=15)
+        descent = PreconditionedDescent(ladder, Judge(design, 0.0, thorough=False))
+        with suppress(TooRough):
+            if (found := run(descent.iterates(first, M), close, LIMIT)).cause == "rule":
+                return found.point.theta
+        return None
 
     def solution(self, outcome: Outcome) -> Solution:
         rung, M = self.ladder.rung, self.descent.M

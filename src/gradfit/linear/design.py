@@ -203,6 +203,9 @@ def survey(
     if columns is None or not (columns.sd > 0).all():
         columns = moments(source)
     _require_usable(dataset, columns, base)
+    if loss.linked and intercept and not standardize:
+        # A mean this small may be one outlier's doing, and then lies far from every other row.
+        columns = columns._replace(mean=columns.mean * (abs(columns.mean) > 0.3 * columns.sd))
     centre, shift, shifted = columns.mean if intercept else None, columns.shift, source
     if intercept and shift is not None:
         # Folding a large offset into the intercept would cancel the digits that matter.

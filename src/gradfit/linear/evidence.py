@@ -1,4 +1,4 @@
-"""What a distance must withstand before a fit is called converged, or unbounded."""
+"""What a distance must withstand before a fit is called converged."""
 
 from math import inf, sqrt
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from gradfit.data.sources import Rows
 from gradfit.linear.design import Design
-from gradfit.linear.objective import Objective, affine, predictor
+from gradfit.linear.objective import Objective, affine
 from gradfit.namespace import EPS, Array, Floats, namespace
 from gradfit.optimize.problem import Point, dot, norm
 from gradfit.optimize.run import Iterate
@@ -74,7 +74,7 @@ def movement(J: Objective, moved: Floats, step: Floats, mass: float) -> Movement
         xp, change = namespace(rows.y), affine(rows.X.loaded(), w, b)
         squares = change[:, K:] ** 2
         squares = squares if rows.weights is None else squares * rows.weights
-        return xp.max(_where_weighted(abs(change[:, :K]), rows)), xp.sum(squares)
+        return xp.max(where_weighted(abs(change[:, :K]), rows)), xp.sum(squares)
 
     def combine(a: Any, b: Any) -> tuple[Array, Array]:
         return max(a[0], b[0]), a[1] + b[1]
@@ -83,28 +83,7 @@ def movement(J: Objective, moved: Floats, step: Floats, mass: float) -> Movement
     return Movement(float(drift), float(squares * J.factor / mass) ** 0.5)
 
 
-def recedes(J: Objective, here: Point, direction: Floats, negligible: float) -> bool:
-    """Whether going for ever along `direction` helps some rows and harms none.
-
-    Rows whose mean at θ is within `negligible` of its limit have no say.
-    """
-    loss, (w, b), (dw, db) = J.loss, J.unpack(here.theta), J.unpack(direction)
-
-    def kernel(rows: Rows) -> tuple[Array, Array]:
-        xp, X = namespace(rows.y), rows.X.loaded()
-        harm = _where_weighted(loss.harm(affine(X, dw, db), rows.y), rows)
-        heard = loss.headroom(predictor(X, rows, w, b), rows.y) >= negligible
-        return xp.max(harm * xp.astype(heard, harm.dtype)), xp.max(-harm)
-
-    harm, help_ = J.counted().reduce(kernel, lambda a, b: (max(a[0], b[0]), max(a[1], b[1])))
-    if not (help_ >= 0.3 and harm <= 1e-7 * min(help_, 10)):
-        return False
-    # One far outlier also moves alone at first, but the other rows' slope outlasts its own.
-    far = J.at(here.theta + (10 if negligible else 1000) * direction)
-    return abs(dot(far.gradient, direction)) <= 1e-3 * abs(dot(here.gradient, direction))
-
-
-def _where_weighted(values: Array, rows: Rows) -> Array:
+def where_weighted(values: Array, rows: Rows) -> Array:
     if rows.weights is None:
         return values
     return values * namespace(values).astype(rows.weights > 0, values.dtype)

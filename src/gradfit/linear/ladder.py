@@ -1,6 +1,7 @@
 """Builds the cheapest preconditioner of a plan that is good enough, and learns the rank."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -44,19 +45,19 @@ class Ladder:
         self._basis: Floats | None = None
         self._row_space: RowSpace | None = None
 
-    def climb(self) -> bool:
-        """Move to the next rung, if there is one."""
-        if not self._above:
-            return False
-        self.rung, *self._above = self._above
-        return True
+    def climb(self, slow: bool = True) -> bool:
+        """Move up, if there is a rung left. A `slow` sample is no better in higher precision."""
+        above = [rung for rung in self._above if not (slow and rung.step == self.rung.step > 1)]
+        if above:
+            self.rung, *self._above = above
+        return bool(above)
 
     def at(self, theta: Floats) -> Preconditioner:
         while True:
             try:
                 return self._build(theta)
             except TooRough:
-                if not self.climb():
+                if not self.climb(slow=False):
                     raise
 
     def _build(self, theta: Floats) -> Preconditioner:
@@ -137,6 +138,8 @@ class Ladder:
         try:
             root = inverse_root(H, 10 * DOUBLE_LIMIT)
         except TooRough:
+            with suppress(TooRough):  # the rows that called for QR may have saturated since
+                return self._by_gram(theta)
             unit, scale = equilibrated(H)
             root = inverse_root(unit + 1e-13 * np.eye(len(H)), np.inf) / scale[:, None]
             resolved = False

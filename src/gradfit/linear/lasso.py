@@ -133,7 +133,7 @@ class ProximalNewton:
         drift, length = movement(self.J, moved, step / judge.unit, self.design.mass)
         if (drift := drift / self.J.loss.reach) > MAX_DRIFT:
             self._model = None
-        return step, max(distance, judge.floored(theta, 2 * length, 2.0)) * exp(min(drift, 1))
+        return step, max(distance, judge.floored(theta, 4 * length, 4.0)) * exp(min(drift, 1))
 
     def _without_a_matrix(self, here: Point, l1: Floats) -> Iterator[Iterate]:
         ladder = Ladder(self.design, self.J, [Rung("diagonal")])

@@ -6,10 +6,11 @@ from math import exp
 
 import numpy as np
 
-from gradfit.linear.evidence import MAX_DRIFT, Judge, mean_movement, movement, recedes
+from gradfit.linear.evidence import MAX_DRIFT, Judge, mean_movement, movement
 from gradfit.linear.ladder import Ladder
 from gradfit.linear.planner import Rung
 from gradfit.linear.preconditioners import Diagonal, Preconditioner
+from gradfit.linear.separation import by_linear_program, runaway
 from gradfit.namespace import Floats
 from gradfit.optimize.lbfgs import lbfgs
 from gradfit.optimize.problem import Point, dot
@@ -28,6 +29,7 @@ class PreconditionedDescent:
     def __init__(self, ladder: Ladder, judge: Judge, l1: Floats | None = None) -> None:
         self.ladder, self.J, self.judge, self.l1 = ladder, ladder.J, judge, l1
         self._spent: Counter[Rung] = Counter()
+        self._programmed = False
         self.runaway: Floats | None = None
         """A direction along which the cost falls for ever, once one is found."""
 
@@ -43,7 +45,7 @@ class PreconditionedDescent:
                 yield Iterate(here, unbounded=True)
             yield self.judge(here, distance, self.M.caution)
             while (there := next(self._points, None)) is None:
-                if self._runs_away(here, last_chance=True):
+                if self._runs_away(here, stuck=True):
                     yield Iterate(here, unbounded=True)
                 fresh = self.J.quadratic or self._anchor is here
                 if distance <= self.judge.goal or (fresh and not self.ladder.climb()):
@@ -83,7 +85,7 @@ class PreconditionedDescent:
         distance = self.judge.floored(here.theta, distance, self.M.caution)
         if self.J.quadratic:
             return distance
-        if self._age == 0 and self._runs_away(here):
+        if self._age == 0 and self._runs_away(here, stuck=distance == np.inf):
             return np.inf
         if distance > self.judge.goal:
             return distance
@@ -100,19 +102,11 @@ class PreconditionedDescent:
         step *= 2 * exp(min(drift, MAX_DRIFT))
         return self.judge.floored(here.theta, max(distance, step), self.M.caution)
 
-    def _runs_away(self, here: Point, last_chance: bool = False) -> bool:
-        """With next to nothing left to gain, whether the Newton step or θ leads to infinity."""
-        if not self.J.loss.linked or self.J.l2 is not None or self.l1 is not None:
-            return False
-        step = -self.M.solve(here.gradient)
-        gain = -dot(here.gradient, step) / (self._first_cost or 1)
-        total_loss = here.cost / self.ladder.design.mass * self.J.source.shape[0]
-        if gain > 1e-9 and total_loss > 0.01:
-            return False
-        exhausted = last_chance or gain * self.J.source.shape[0] < 1e-11
-        for direction in (step, here.theta) if gain <= 1e-9 else (here.theta,):
-            negligible = 1e-6 if exhausted and direction is step else 0.0
-            if recedes(self.J, here, direction, negligible):
-                self.runaway = direction
-                return True
-        return False
+    def _runs_away(self, here: Point, stuck: bool) -> bool:
+        if self.J.loss.linked and self.J.l2 is None and self.l1 is None:
+            step = -self.M.solve(here.gradient)
+            gain = -dot(here.gradient, step) / (self._first_cost or 1)
+            self.runaway = runaway(self.ladder.design, here, step, gain, stuck)
+            if self.runaway is None and stuck and not self._programmed:
+                self.runaway, self._programmed = by_linear_program(self.ladder.design), True
+        return self.runaway is not None

@@ -13,6 +13,7 @@ from gradfit.linear.evidence import Judge
 from gradfit.linear.factors import inverse_root
 from gradfit.linear.folds import Part, folds
 from gradfit.linear.lasso import ProximalNewton
+from gradfit.linear.losses import Huber
 from gradfit.linear.survey import moments, target_block
 from gradfit.namespace import Floats
 from gradfit.optimize.problem import dot
@@ -42,13 +43,16 @@ class CV:
 def default_strengths(design: Design, along: str, count: int = 50) -> Floats:
     """From a penalty that leaves next to nothing of the fit to one that takes next to nothing."""
     first, sizes = int(design.J.intercept), design.penalised[int(design.J.intercept) :]
+    if not sizes.size:
+        raise InputError(f"There are no features for {along} to act on. Leave the penalty out.")
     if along == "l2":
         curvatures = design.mass * (design.scale[first:, None] / sizes) ** 2
-        return np.geomspace(
-            1e3 * curvatures.max(initial=1e-300), 1e-6 * curvatures.min(initial=1), count
-        )
-    gradient = design.evaluate(design.J, design.origin).gradient[first:]
-    top = float((abs(gradient) / sizes).max(initial=0)) * (1 + 1e-9) or 1.0
+        return np.geomspace(1e3 * curvatures.max(), 1e-6 * curvatures.min(), count)
+    empty = design.origin
+    if design.baseline.has_offset or isinstance(design.J.loss, Huber):  # no formula gives it then
+        empty = design.centred(next(walk(design, [Penalty(l1=1e150)], 1e-9))[0])
+    gradient = design.evaluate(design.J, empty).gradient[first:]
+    top = float((abs(gradient) / sizes).max()) * (1 + 1e-6) or 1.0
     return np.geomspace(
         top, top * (1e-4 if design.shape.rows > design.shape.columns else 1e-2), count
     )

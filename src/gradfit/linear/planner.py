@@ -81,8 +81,8 @@ def plan(shape: Shape) -> Plan:
         sampled = (Rung("single", step, patience), Rung("double", step, patience))
         rough = (*(sampled if step > 1 else ()), *(() if shape.small else (Rung("single"),)))
         factors = (*rough, Rung("double"), Rung("qr"))
-    # A diagonal gives way once it has used as many passes as a few factors would cost.
-    wide = (Rung("diagonal", patience=min(max(4 * price, 150), 7000)), *factors)
+    # A diagonal gives way once it has used as many passes as the dearest factor would cost.
+    wide = (Rung("diagonal", patience=min(max(20 * price, 150), 7000)), *factors)
     if shape.levels > 100 and shape.classes == 1 and shape.columns - shape.levels <= 1000:
         return Plan((Rung("arrow"), *(factors or wide)), "the levels of a category share no rows")
     if shape.stiff and _kernel_pays(shape):

@@ -243,8 +243,8 @@ class Landscape:
             yield "Mini-batches hover around the optimum. Use a larger batch size to come closer."
         elif (left := _updates_left(outcome, self.goal)) > 1000:
             if method.rate is not None and method.rate < (safe := self.safe_rate(method)) / 4:
-                many = f"about {float(f'{left:.2g}'):,.0f}" if left < 1e9 else "over a billion"
-                yield f"The rate is small: at this pace the optimum needs {many} more updates."
+                many = f"at least {float(f'{left:.2g}'):,.0f}" if left < 1e9 else "over a billion"
+                yield f"The rate is small: the optimum needs {many} more updates."
                 yield f"Try rate {safe:.3g}."
             if (condition := self.condition) is not None and condition > 1000:
                 cure = "" if self.design.standardize else "standardize, or "

@@ -1,0 +1,79 @@
+"""Directions along which the cost falls for ever, so that no finite optimum exists."""
+
+import numpy as np
+
+from gradfit.data.sources import Rows
+from gradfit.linear.design import Design
+from gradfit.linear.evidence import where_weighted
+from gradfit.linear.objective import Objective, affine, predictor
+from gradfit.namespace import Array, Floats, namespace, to_host
+from gradfit.optimize.problem import Point, dot
+
+PROGRAM_ENTRIES = 500_000
+"""The largest linear program that is worth solving."""
+
+
+def runaway(design: Design, here: Point, step: Floats, gain: float, stuck: bool) -> Floats | None:
+    """Such a direction, if one can be shown at `here`.
+
+    `gain` is the share of the first cost that the Newton `step` promises to remove. Under
+    separation it vanishes while the step does not, and the step comes to be the direction.
+    """
+    J, rows = design.J, design.shape.rows
+    if gain <= 1e-9 and recedes(J, here, step, 1e-6 if stuck or gain * rows < 1e-11 else 0.0):
+        return step
+    fits_every_row = here.cost / design.mass * rows < 0.01
+    if (gain <= 1e-9 or fits_every_row) and recedes(J, here, here.theta, 0.0):
+        return here.theta
+    return None
+
+
+def recedes(J: Objective, here: Point, direction: Floats, negligible: float) -> bool:
+    """Whether going for ever along `direction` helps some rows and harms none.
+
+    Rows whose mean is already within `negligible` of its limit have no say.
+    """
+    loss, (w, b), (dw, db) = J.loss, J.unpack(here.theta), J.unpack(direction)
+
+    def kernel(rows: Rows) -> tuple[Array, Array]:
+        xp, X = namespace(rows.y), rows.X.loaded()
+        harm = where_weighted(loss.harm(affine(X, dw, db), rows.y), rows)
+        heard = loss.headroom(predictor(X, rows, w, b), rows.y) >= negligible
+        return xp.max(harm * xp.astype(heard, harm.dtype)), xp.max(-harm)
+
+    harm, help_ = J.counted().reduce(kernel, lambda a, b: (max(a[0], b[0]), max(a[1], b[1])))
+    if not (help_ >= 0.3 and harm <= 1e-7 * min(help_, 10)):
+        return False
+    # One far outlier also moves alone at first, but the other rows' slope outlasts its own.
+    far = J.at(here.theta + (10 if negligible else 1000) * direction)
+    return abs(dot(far.gradient, direction)) <= 1e-3 * abs(dot(here.gradient, direction))
+
+
+def by_linear_program(design: Design) -> Floats | None:
+    """For a small problem on which descent is stuck: what helps most and harms no row."""
+    J, K = design.J, design.outputs
+    if design.shape.rows * J.size * K * K > PROGRAM_ENTRIES:
+        return None
+    from scipy.linalg import orth
+    from scipy.optimize import linprog
+
+    def table(rows: Rows) -> Floats:
+        Z = to_host(affine(rows.X, *J.unpack(np.eye(J.size))))
+        whole = np.hstack([to_host(rows.y), Z])
+        return whole if rows.weights is None else whole[to_host(rows.weights)[:, 0] > 0]
+
+    y, Z = np.hsplit(np.vstack([table(rows) for rows in J.source.blocks()]), [1])
+    # Only signs matter, so rows may be rescaled until no outlier hides the others from the solver.
+    typical = np.array([np.median(abs(z[z != 0])) if z.any() else 1.0 for z in Z.T])
+    Z = Z / typical
+    Z /= np.maximum(abs(Z).max(axis=1, keepdims=True), 1e-300)
+    basis = orth(Z, rcond=1e-12) * len(Z) ** 0.5
+    harms = []  # for each sign, the harm to each row and output from each entry of the direction
+    for sign in (1, -1):
+        units = [J.loss.harm(np.tile(sign * axis, (len(y), 1)), y) for axis in np.eye(K)]
+        harms.append(sign * np.einsum("nj,knc->ncjk", basis, units).reshape(len(y) * K, -1))
+    A = np.vstack(harms)
+    best = linprog(A.sum(axis=0), A_ub=A, b_ub=np.zeros(len(A)), bounds=(-1, 1))
+    if not (best.success and best.fun < -1e-3):
+        return None
+    return np.asarray(np.linalg.lstsq(Z, basis @ best.x.reshape(-1, K))[0] / typical[:, None])
