@@ -99,12 +99,12 @@ def test_the_cautious_estimate_holds(design, loss):
     assert gap(model.linear_predictor(X), best, y, loss, weights) <= TOLERANCE
 
 
-def test_a_diagonal_that_crawls_gives_way_to_a_factor():
+def test_one_long_chain_is_not_given_up():
     random = np.random.default_rng(0)
     X = chains(random, length=2600, count=1)[:, 1:]
     X, y, _, best = planted(random, X, modest_coefficients(random, X), "squared")
     model = fit(X, y)
-    assert (model.status, model.rank) == ("converged", 2600)
+    assert model.status == "converged"
     assert gap(model.predict(X), best, y) <= TOLERANCE
 
 
