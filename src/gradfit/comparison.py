@@ -27,7 +27,8 @@ from gradfit.optimize.stopping import Status, Stop
 from gradfit.summary import Table, html_table
 from gradfit.task import Task, prepare
 from gradfit.terminal import aligned
-from gradfit.verdict import counted, verdict
+from gradfit.verdict import verdict
+from gradfit.wording import counted
 
 Choice = str | Descent | LBFGS
 
@@ -81,7 +82,7 @@ class Comparison:
     runs: list[Run]
     methods: list[Choice]
     arenas: list[Arena]
-    """The problem as it was posed, and then with the other choice of `standardize`."""
+    """The problem as posed and, unless it is wide, with the other choice of `standardize`."""
     description: str
     limited: bool
     """Whether a run was cut short so that the comparison stays quick."""

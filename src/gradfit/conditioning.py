@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from gradfit.linear.textbook import Landscape
+from gradfit.linear.textbook import SPECTRUM_WIDTH, Landscape
 from gradfit.optimize.methods import GD
 
 
@@ -22,6 +22,11 @@ def conditioning(landscape: Landscape) -> Conditioning:
 
 
 def with_counterpart(landscape: Landscape) -> list[Landscape]:
-    """This landscape, and the one that the other choice of `standardize` gives."""
+    """This landscape, and the one that the other choice of `standardize` gives.
+
+    Wide data has no counterpart: it would take a second long fit, and tell no condition number.
+    """
+    if landscape.bottom.size > SPECTRUM_WIDTH:
+        return [landscape]
     design = replace(landscape.design, standardize=not landscape.design.standardize)
     return [landscape, Landscape(design, landscape.penalty, landscape.goal)]

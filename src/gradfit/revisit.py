@@ -11,7 +11,7 @@ from gradfit.linear.design import Penalty
 from gradfit.linear.losses import Huber
 from gradfit.model import Model
 from gradfit.task import Settled, Task, prepare
-from gradfit.verdict import listed
+from gradfit.wording import listed
 
 
 @contextmanager

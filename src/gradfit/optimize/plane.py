@@ -135,7 +135,7 @@ class Surface:
         angles = np.linspace(0, 2 * np.pi, 121)
         ring = np.column_stack([np.cos(angles), np.sin(angles)]) @ basis.T
         radii: Floats = reach * np.linspace(0, 1, 30) ** 2
-        return self.bottom + np.multiply.outer(radii, ring)
+        return np.asarray(self.bottom + np.multiply.outer(radii, ring))
 
 
 def _grid(box: Box, count: int) -> Floats:

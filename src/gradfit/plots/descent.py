@@ -9,7 +9,6 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from gradfit.comparison import Comparison
 from gradfit.namespace import Floats
@@ -51,7 +50,7 @@ def cost_figure(history: History, optimal_cost: float | None, title: str, note: 
             _draw_distance(panels[1], history, BLUE)
             _label_distance(panels[1])
         panels[-1].set_xlabel("iteration")
-        panels[-1].xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+        panels[-1].locator_params(axis="x", integer=True, min_n_ticks=1)
     return figure
 
 
@@ -80,11 +79,11 @@ def _label_distance(axes: Axes) -> None:
 
 
 def contour_figure(surface: Surface, path: Floats, title: str) -> Figure:
-    with canvas(4.8) as figure:
+    with canvas(5.0) as figure:
         axes = figure.subplots()
         draw_surface(axes, surface, [Trail(path)], title)
         axes.plot(*surface.placed(path[-1:]).T, "o", color=ORANGE, markersize=6, label="end")
-        axes.legend()
+        figure.legend(loc="outside lower center", ncols=3)
     return figure
 
 
@@ -120,10 +119,14 @@ def comparison(result: Comparison, *, stacked: bool = False) -> Figure:
     """Every run's path over the contours, beside (or `stacked` above) its distance."""
     runs, arena = result.runs[:MOST_RUNS], result.arenas[0]
     colours = [COLOURS[k % len(COLOURS)] for k in range(len(runs))]
-    columns = 1 if stacked else 3
+    columns = 1 if stacked else 2 if len(runs) == 4 else 3
     legend = 0.2 * ceil(len(runs) / columns)
     with canvas(7.4 + legend, 5.2) if stacked else canvas(4.4 + legend, 10.5) as figure:
-        left, right = figure.subplots(2, 1) if stacked else figure.subplots(1, 2, gridspec_kw={'wspace': 0.06})
+        left, right = (
+            figure.subplots(2, 1)
+            if stacked
+            else figure.subplots(1, 2, gridspec_kw={"wspace": 0.06})
+        )
         trails = [
             Trail(run.path, colour, run.status == Status.DIVERGED)
             for run, colour in zip(runs, colours, strict=True)

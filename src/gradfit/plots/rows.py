@@ -120,7 +120,9 @@ def _draw_confusion(axes: Axes, model: Model, eta: Floats, rows: Sample, note: s
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     if classes <= MOST_CLASSES:
         names = [literal(name, 16) for name in output_names(model)]
-        axes.set_xticks(range(classes), names, rotation=45 if max(map(len, names)) > 3 else 0)
+        axes.set_xticks(
+            range(classes), names, rotation=45 if classes * max(map(len, names)) > 50 else 0
+        )
         axes.set_yticks(range(classes), names)
         for row, column in np.argwhere(shares >= 0.005):
             share = shares[row, column]

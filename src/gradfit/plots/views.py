@@ -20,7 +20,7 @@ from gradfit.plots.estimates import coefficients, path
 from gradfit.plots.rows import fitted_figure, residual_figure
 from gradfit.revisit import revisited
 from gradfit.task import Settled, Task
-from gradfit.verdict import counted
+from gradfit.wording import counted
 
 KINDS = ("cost", "contours", "fitted", "residuals", "coefficients", "path")
 

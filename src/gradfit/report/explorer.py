@@ -18,7 +18,7 @@ from gradfit.optimize.methods import METHODS, Descent
 from gradfit.optimize.plane import Box, Surface, frame
 from gradfit.optimize.stopping import Status, Stop
 from gradfit.plots.canvas import label
-from gradfit.verdict import counted
+from gradfit.wording import counted
 
 STEPS = 300
 SHARES_OF_LIMIT = (0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.85, 0.94, 1.06, 1.25, 2.0)
@@ -34,13 +34,13 @@ Json = dict[str, Any]
 
 def scenes(comparison: Comparison) -> list[Json]:
     """One for the problem as posed and, where more runs are cheap, one for its counterpart."""
-    posed, other = comparison.arenas
+    posed, *others = comparison.arenas
     # The default method has a start of its own, far from the others', and nothing to adjust.
     made = [run for run in comparison.runs if run.method != "auto"] or comparison.runs
-    found = [_scene(posed, _runs(comparison, posed, made))]
-    if other.rehearsal is not None:
-        found.append(_scene(other, _runs(comparison, other, [])))
-    return found
+    return [
+        _scene(posed, _runs(comparison, posed, made)),
+        *(_scene(other, _runs(comparison, other, [])) for other in others if other.rehearsal),
+    ]
 
 
 def _runs(comparison: Comparison, arena: Arena, made: list[Run]) -> dict[str, list[Run]]:
@@ -139,12 +139,13 @@ def _track(run: Run, surface: Surface, box: Box, chart: Box, floor: float) -> Js
     costs = run.history.cost[: STEPS + 1]
     with np.errstate(all="ignore"):
         heights = np.maximum(np.log10(np.maximum(costs - floor, 0)), chart.low[1])
+    curve = _positions(chart, np.column_stack([np.arange(len(costs)), heights]))
     return {
         "rate": None if run.rate is None else f"{run.rate:.3g}",
         "status": str(run.status if run.iterations <= STEPS else Status.INCOMPLETE),
         "outcome": _outcome(run),
         "path": _positions(box, surface.placed(run.path[: STEPS + 1])),
-        "heights": [down for _, down in _positions(chart, np.column_stack([0 * heights, heights]))],
+        "heights": [down for _, down in curve],
         "costs": [f"{cost:.6g}" for cost in costs],
     }
 
@@ -171,7 +172,7 @@ def _positions(box: Box, points: Floats) -> list[list[int]]:
 
 def _axis(box: Box, k: int, name: str, style: str = "{:.6g}", integer: bool = False) -> Json:
     low, high = box.low[k], box.high[k]
-    values = MaxNLocator(5, integer=integer).tick_values(low, high)
+    values = MaxNLocator(6, steps=[1, 2, 5, 10], integer=integer).tick_values(low, high)
     shares = {style.format(value + 0.0): (value - low) / (high - low) for value in values}
     ticks = [
         [text, round(1000 * (1 - share if k else share))]

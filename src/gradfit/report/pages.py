@@ -105,7 +105,7 @@ def _conditioning_table(both: Iterable[Conditioning], penalised: bool) -> Table:
     ]
     caveat = "The penalty applies to the standardised columns too, so there the optimum differs."
     header = ["columns", "condition number", "largest stable rate"]
-    return Table(header, rows, (caveat,) if penalised else ())
+    return Table(header, rows, (caveat,) if penalised and len(rows) > 1 else ())
 
 
 def _inline(figure: Figure) -> str:
