@@ -10,7 +10,8 @@ from gradfit.linear.measures import Measures
 from gradfit.model import Model
 from gradfit.namespace import Floats
 from gradfit.terminal import aligned, printable
-from gradfit.verdict import INTERCEPT, counted
+from gradfit.verdict import INTERCEPT
+from gradfit.wording import counted
 
 ALL_UP_TO = 40
 """A model with more coefficients than this shows only the `LARGEST_FEW`."""

@@ -116,7 +116,7 @@ def prepare(
     require_whole("seed", seed)
     if standardize is None:
         standardize = isinstance(lasso, CV) or isinstance(ridge, CV)
-    roles = Roles(y, features, weights, offset, degree, classes=isinstance(chosen, Logistic))
+    roles = Roles(y, features, weights, offset, degree, isinstance(chosen, Logistic), intercept)
     dataset = load(X, roles, read or NO_OPTIONS)
     try:
         # Overflow and NaN are looked for where they matter, and get messages of their own.

@@ -11,17 +11,9 @@ from gradfit.linear.losses import Huber
 from gradfit.linear.preconditioners import ESTIMATE
 from gradfit.optimize.problem import norm
 from gradfit.optimize.stopping import Status, Stop
+from gradfit.wording import counted, listed
 
 INTERCEPT = "(intercept)"
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    shown = ", ".join(names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
-
-
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}" if n == 1 else f"{n:,} {noun}s"
 
 
 def names_of(design: Design, rows: Sequence[int]) -> list[str]:

@@ -5,7 +5,7 @@ import numpy as np
 from gradfit.data.dataset import Read, Roles
 from gradfit.data.load import load
 
-ROLES = ("target", "features", "weights", "offset", "degree", "classes")
+ROLES = ("target", "features", "weights", "offset", "degree", "classes", "intercept")
 
 
 class Loaded:

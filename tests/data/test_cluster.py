@@ -227,6 +227,18 @@ def test_cutting_a_table_never_changes_it(tmp_path, remote, change):
     assert contents(load(path, Roles(), remote)) == contents(load(path, Roles(), Read()))
 
 
+def test_workers_skip_a_total_and_keep_every_level_without_an_intercept(tmp_path, remote):
+    path, rows = tmp_path / "table.csv", table("squared")
+    rows.write_csv(path)
+    expected = contents(load(path, Roles(intercept=False), Read()))
+    path.write_text(rows.write_csv() + rows.sum().write_csv(include_header=False))
+    dataset = load(path, Roles(intercept=False), remote)
+    assert not dataset.schema.categories[0][0].has_baseline
+    assert "sum of the rows above" in " ".join(dataset.notes)
+    found = contents(dataset)
+    assert all(found[part] == expected[part] for part in ("names", "places", "X", "y"))
+
+
 def test_workers_read_a_folder_of_unlike_parts(tmp_path, remote):
     rows = table("squared")
     for year in (2023, 2024):

@@ -4,6 +4,7 @@ import datetime
 import gzip
 import io
 import json
+import re
 import subprocess
 import sys
 import zipfile
@@ -173,14 +174,45 @@ def test_a_firm_named_total_and_an_average_rating_are_data(tmp_path, label):
     assert Loaded(written(tmp_path, text)).y.tolist() == [10, 90, 20, 70, 50]
 
 
-def test_subtotals_are_pointed_out(tmp_path):
-    text = "k,x,y\na,1,2\na,3,4\nSubtotal,4,6\nb,1,1\nb,2,2\n"
+def test_a_subtotal_that_does_not_add_up_is_pointed_out(tmp_path):
+    text = "k,x,y\na,1,2\na,3,4\nSubtotal,4,7\nb,1,1\nb,2,2\n"
     assert "if they are sums: rows with 'Subtotal' in k" in Loaded(written(tmp_path, text)).notes
 
 
-def test_an_unlabelled_total_is_pointed_out(tmp_path):
-    text = "x,y\n" + "".join(f"{i},{i * i}\n" for i in range(1, 7)) + "21,91\n"
-    assert "line 8) is the sum of the others" in Loaded(written(tmp_path, text)).notes
+@pytest.mark.parametrize("label", ["Subtotal", "Total", "{} total"])
+@pytest.mark.parametrize("memory", [None, "8KB"])
+def test_subtotals_are_skipped(tmp_path, label, memory):
+    groups = np.random.default_rng(0).integers(1, 99, (3, 500, 2))
+    clean, lines = ["k,x,y"], ["k,x,y"]
+    for k, group in zip("abc", groups, strict=True):
+        rows = [f"{k},{x},{y}" for x, y in group]
+        clean += rows
+        lines += [*rows, "{},{},{}".format(label.format(k), *group.sum(axis=0))]
+    lines.append(",{},{}".format(*groups.sum(axis=(0, 1))))
+    expected = Loaded(written(tmp_path, "\n".join(clean)))
+    loaded = Loaded(written(tmp_path, "\n".join(lines)), memory=memory)
+    assert loaded.schema == expected.schema
+    np.testing.assert_array_equal(loaded.X, expected.X)
+    assert "line 502" in loaded.notes
+
+
+@pytest.mark.parametrize("total", [",21,91", "All,21,91", ",,91", ",21,91.01"])
+def test_an_unlabelled_total_is_skipped(tmp_path, total):
+    text = "k,x,y\na,1,1\nb,2,4\na,3,9\nb,4,16\na,5,25\nb,6,\na,,36\n"
+    loaded = Loaded(written(tmp_path, text + total))
+    assert (loaded.names, loaded.y.tolist()) == (["k[b]", "x"], [1, 4, 9, 16, 25])
+    assert loaded.dataset.rows_dropped == 2
+    assert re.search("sum of the rows above: .*line 9", loaded.notes)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ["1,2 2,4 3,6 6,12", "0,1 1,-1 0,1 0,-1 0,1 1,1", "a,1 b,2 a,3 b,4 a,5 b,15"],
+    ids=["few rows", "small numbers", "one column"],
+)
+def test_a_last_row_that_adds_up_by_chance_is_data(tmp_path, rows):
+    lines = rows.split()
+    assert len(Loaded(written(tmp_path, "\n".join(["x,y", *lines]))).y) == len(lines)
 
 
 def test_standard_input(monkeypatch):

@@ -7,7 +7,7 @@ from gradfit.cli.console import Exit
 from gradfit.comparison import run_comparison
 from gradfit.output import write_text
 from gradfit.terminal import printable
-from gradfit.verdict import counted
+from gradfit.wording import counted
 
 
 def run(args: Namespace) -> Exit:

@@ -65,7 +65,10 @@ def _columns(model: Model, part: Scored) -> list[pl.Series]:
             f"The column {min(taken)!r} cannot be carried, since the output has its own of that "
             "name. Rename it, or leave it out."
         )
-    return [
-        pl.Series(name, values, nan_to_null=True, strict=False)
-        for name, values in (part.carried | own).items()
+    carried = [
+        column.fill_nan(None) if column.dtype.is_float() else column
+        for column in part.carried.values()
+    ]
+    return carried + [
+        pl.Series(name, values, nan_to_null=True, strict=False) for name, values in own.items()
     ]

@@ -12,7 +12,7 @@ from gradfit.linear.measures import Totals, measures, totals
 from gradfit.model import Model
 from gradfit.namespace import Array, Floats
 from gradfit.summary import in_a_line
-from gradfit.verdict import counted
+from gradfit.wording import counted
 
 
 class Score:

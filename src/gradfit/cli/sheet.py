@@ -39,6 +39,8 @@ class Sheet:
         """Text that a spreadsheet would run gets an apostrophe; a number such as -5 does not."""
         if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
             raise InputError(f"CSV cannot hold the values of {column.name!r}. Do not carry it.")
+        if column.dtype in (pl.Categorical, pl.Enum):
+            column = column.cast(pl.String)
         if column.dtype != pl.String:
             return column
         if self._sink.isatty():

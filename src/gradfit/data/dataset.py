@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from gradfit.data.sources import Source
 from gradfit.errors import InputError
 from gradfit.namespace import Array, Floats
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,8 @@ class Roles:
     degree: int = 1
     classes: bool = False
     """Whether the target holds class labels, and so may be text."""
+    intercept: bool = True
+    """Without one to stand for a baseline, the first category keeps all of its levels."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +105,7 @@ class Scored:
     """One row for each input row and one column for each output; NaN where a number is missing."""
     target: Array | None = None
     """The input's own target, if it has one: numbers (NaN if missing) or labels (None if so)."""
-    carried: dict[str, Sequence[Any]] = field(default_factory=dict)
+    carried: dict[str, "pl.Series"] = field(default_factory=dict)
 
 
 class Schema(Protocol):

@@ -15,7 +15,7 @@ from gradfit.data.cluster.stretches import Stretch, stretches, whole
 from gradfit.data.cluster.tables import load_cells, renumbered, without_rows
 from gradfit.data.dataset import Dataset, Read, Roles
 from gradfit.data.files import File
-from gradfit.data.readers.parts import _counterparts, open_files
+from gradfit.data.readers.parts import counterparts, open_files
 from gradfit.data.table.cells import Cells
 from gradfit.data.table.chunks import Chunk, Request, Table
 from gradfit.data.table.plan import Plan, expected_names
@@ -89,7 +89,7 @@ class _Reader:
             part = open_files([file], self.folder, self.read, self.table.columns)
         else:
             part = open_files([file], self.folder, replace(self.read, header=False), ())
-        own, wanted = _counterparts(self.table, part), self.plan.request
+        own, wanted = counterparts(self.table, part), self.plan.request
         names = {own[name]: name for name in wanted.columns}
         chunks = part.chunks(Request([*names], {own[name] for name in wanted.verbatim}))
         return part, (chunk._replace(frame=chunk.frame.rename(names)) for chunk in chunks)

@@ -13,8 +13,8 @@ from gradfit.data.table import names
 from gradfit.data.table.chunks import Chunk, Origin, Request, Table
 from gradfit.data.table.plan import is_name
 from gradfit.data.table.spelling import as_text
-from gradfit.data.table.wording import counted, quoted
 from gradfit.errors import InputError
+from gradfit.wording import counted, quoted
 
 _FRAME, _INPUT = "the frame", "the input"
 

@@ -10,8 +10,8 @@ from gradfit.data.dataset import Read
 from gradfit.data.files import File
 from gradfit.data.table import names
 from gradfit.data.table.chunks import Chunk, Request, Table
-from gradfit.data.table.wording import counted, listed, quoted
 from gradfit.errors import InputError
+from gradfit.wording import counted, listed, quoted
 
 
 def open_files(files: Sequence[File], name: str, read: Read, expected: Collection[str]) -> Table:
@@ -24,7 +24,7 @@ def open_files(files: Sequence[File], name: str, read: Read, expected: Collectio
         stored = [column for column in request.columns if column not in keys]
         for file in files:
             part = first if file is files[0] else _open_later(file, first, read)
-            own = _counterparts(first, part)
+            own = counterparts(first, part)
             verbatim = {own[column] for column in stored if column in request.verbatim}
             wanted = [own[column] for column in stored] or part.columns[:1]
             values = _partition(file, name)
@@ -78,7 +78,7 @@ def _open_later(file: File, first: Table, read: Read) -> Table:
     return open_file(file, replace(read, header=False), ())
 
 
-def _counterparts(first: Table, part: Table) -> dict[str, str]:
+def counterparts(first: Table, part: Table) -> dict[str, str]:
     """The part's column for each of the first part's."""
     if not part.has_header and len(part.columns) == len(first.columns):
         return dict(zip(first.columns, part.columns, strict=True))

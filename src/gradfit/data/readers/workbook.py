@@ -17,9 +17,9 @@ from gradfit.data.table.chunks import Chunk, Request, Table
 from gradfit.data.table.layout import HEAD_ROWS, Record, find_layout
 from gradfit.data.table.names import folded
 from gradfit.data.table.spelling import as_text, is_value
-from gradfit.data.table.wording import listed, quoted
 from gradfit.errors import InputError
 from gradfit.progress import report
+from gradfit.wording import listed, quoted
 
 MAX_EXPANSION = 100
 """Real workbooks unpack to about ten times their size."""

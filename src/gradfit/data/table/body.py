@@ -11,8 +11,8 @@ from gradfit.data.table.chunks import Chunk, Origin
 from gradfit.data.table.layout import Layout, Record
 from gradfit.data.table.names import folded
 from gradfit.data.table.spelling import PLAIN_NUMBER, TOTAL, is_value, is_word
-from gradfit.data.table.wording import counted, quoted
 from gradfit.errors import InputError
+from gradfit.wording import counted, quoted
 
 _SUMMARY = re.compile(rf"(?:(?P<sum>{TOTAL})|average|mean)\b[ :]*(?P<rest>.*)", re.IGNORECASE)
 

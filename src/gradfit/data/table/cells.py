@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from gradfit.data.table.chunks import Chunk, Origin
 from gradfit.data.table.dates import SECONDS_A_DAY
 from gradfit.data.table.spelling import number_label
-from gradfit.data.table.wording import quoted
 from gradfit.errors import InputError
 from gradfit.namespace import Floats
+from gradfit.wording import quoted
 
 
 class Text(NamedTuple):

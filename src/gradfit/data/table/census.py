@@ -1,4 +1,4 @@
-"""The second tally, of the rows that are kept: the sums of numbers and the counts of labels."""
+"""The last tally, of the rows that are kept: the sums of numbers and the counts of labels."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from gradfit.data.table.cells import Cells
 from gradfit.data.table.plan import Plan
 from gradfit.data.table.spelling import label_key
-from gradfit.data.table.wording import quoted
 from gradfit.errors import InputError
 from gradfit.namespace import Floats
+from gradfit.wording import quoted
 
 MAX_LEVELS = 200_000
 """Beyond this many, labels are counted only in columns that the user declares to be categories."""
@@ -46,11 +46,9 @@ class Census:
     lacking: Counter[str]
     levels: dict[str, Levels]
     sums: Floats
-    """For each column of numbers: Σ weight·x, Σ weight and Σ x where x is present, and the gaps."""
+    """For each column of numbers: Σ weight·x and Σ weight where x is present, and the gaps."""
     counters: dict[str, tuple[float, float]]
     """The extremes of each column that may number the rows. NaN shows that it does not."""
-    last: Floats | None
-    last_place: str
 
     @classmethod
     def of(
@@ -72,7 +70,7 @@ class Census:
                 X = np.where(absent, 0.0, X)
                 totals, gaps = X.sum(axis=0), absent.sum(axis=0)
                 weight -= gaps if weights is None else weights @ absent
-            sums = np.stack([totals if weights is None else weights @ X, weight, totals, gaps])
+            sums = np.stack([totals if weights is None else weights @ X, weight, gaps])
         limited = set(labelled) - plan.categorical
         return cls(
             len(cells),
@@ -81,8 +79,6 @@ class Census:
             {name: _levels(cells, name, weights, name in limited) for name in labelled},
             sums,
             {name: _extremes(cells.column(name)) for name in counters},
-            X[-1].copy() if len(cells) else None,
-            cells.origin.place(-1) if len(cells) else "",
         )
 
     def __iadd__(self, later: "Census") -> "Census":
@@ -96,8 +92,6 @@ class Census:
         for name, (low, high) in later.counters.items():
             lowest, highest = self.counters[name]
             self.counters[name] = np.minimum(lowest, low), np.maximum(highest, high)
-        if later.rows:
-            self.last, self.last_place = later.last, later.last_place
         return self
 
 

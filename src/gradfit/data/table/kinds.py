@@ -21,8 +21,8 @@ from gradfit.data.table.survey import (
     Survey,
     normalised,
 )
-from gradfit.data.table.wording import counted, quoted
 from gradfit.errors import InputError
+from gradfit.wording import counted, quoted
 
 _CURRENCY = re.compile(numbers.CURRENCY)
 _SETTLED_BY = {

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from gradfit.data.table.names import folded, name_columns, numbered
 from gradfit.data.table.spelling import is_missing, is_value, is_word
-from gradfit.data.table.wording import counted, quoted
 from gradfit.errors import InputError
+from gradfit.wording import counted, quoted
 
 HEAD_ROWS = 200
 """How many rows are looked at."""

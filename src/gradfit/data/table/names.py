@@ -5,8 +5,8 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from gradfit.data.table.wording import listed, quoted
 from gradfit.errors import InputError
+from gradfit.wording import listed, quoted
 
 _PLACEHOLDER = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__")
 

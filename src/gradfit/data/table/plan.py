@@ -9,8 +9,8 @@ from gradfit.data.powers import check_degree
 from gradfit.data.table import names
 from gradfit.data.table.cells import Cells
 from gradfit.data.table.chunks import Chunk, Request, Table
-from gradfit.data.table.wording import quoted
 from gradfit.errors import InputError
+from gradfit.wording import quoted
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """From a table's cells, wherever they are kept, to its schema and the notes on its reading."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol, TypeVar
 
@@ -17,8 +17,9 @@ from gradfit.data.table.levels import category, is_nearly_unique, totals_among
 from gradfit.data.table.plan import Plan
 from gradfit.data.table.schema import MISSING_LEVEL, Category, Quantity, TableSchema
 from gradfit.data.table.survey import Kind, Survey
-from gradfit.data.table.wording import counted, listed, quoted
+from gradfit.data.table.totals import Ledger, Place, without
 from gradfit.errors import InputError
+from gradfit.wording import counted, listed, quoted
 
 Tally = TypeVar("Tally")
 
@@ -72,23 +73,31 @@ def prepare(parts: Parts, table: Table, plan: Plan, roles: Roles, read: Read) ->
     remedy += "" if table.has_header else " If that row holds the names, use --header."
     readings = settle_readings(survey, valued, read, table.decimals, remedy)
 
-    needed = plan.responses if read.missing == "impute" else {*readings, *plan.responses}
-    gapped = [name for name in kinds if name in needed and survey.columns[name].count("missing")]
-    if gapped or any(survey.columns[name].has_text for name in readings):
-        refuse = read.missing == "error"
-        parts.update(partial(_cleaned, readings=readings, needed=gapped, refuse=refuse))
+    if any(survey.columns[name].has_text for name in readings):
+        parts.update(partial(converted, readings=readings))
 
     labelled = [name for name in kinds if name not in readings]
     first = next(iter(kinds))
     may_count = first in table.unnamed and first in plan.features and not plan.chosen
     counters = [first] if may_count and kinds[first] == "number" else []
+    amounts = [name for name, kind in kinds.items() if kind == "number" and name not in counters]
+    # Totals are sought before any row is dropped, since they count the incomplete rows too.
+    totals = parts.total(partial(Ledger.of, amounts=amounts, labelled=labelled)).totals()
+    account.skipped = [" ".join(map(str, place)) for place in totals]
+
+    needed = plan.responses if read.missing == "impute" else {*readings, *plan.responses}
+    gapped = [name for name in kinds if name in needed and survey.columns[name].count("missing")]
+    if gapped or totals:
+        refuse = read.missing == "error"
+        parts.update(partial(_cleaned, totals=totals, needed=gapped, refuse=refuse))
+
     census = parts.total(
         partial(Census.of, plan=plan, numeric=[*readings], labelled=labelled, counters=counters)
     )
     _check_dropped(census, table, plan, read)
 
     columns = _quantities(census, table, plan, readings, read, account)
-    columns |= _categories(census, plan, account)
+    columns |= _categories(census, plan, roles, account)
     features = tuple(columns[name] for name in plan.features if name in columns)
     layout = tuple(table.filled_columns)
     degree = int(roles.degree)
@@ -129,9 +138,11 @@ def _reading_notes(readings: Mapping[str, Reading]) -> list[str]:
 
 @dataclass
 class _Account:
-    """What became of the columns."""
+    """What became of the columns, and of the rows of totals."""
 
+    skipped: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
+    in_full: str = ""
     baselines: list[str] = field(default_factory=list)
     joined: list[str] = field(default_factory=list)
     imputed: list[str] = field(default_factory=list)
@@ -139,7 +150,9 @@ class _Account:
 
     def notes(self) -> list[str]:
         notes = {
+            "Skipped as the sum of the rows above": listed(self.skipped, 4),
             "Left out": listed(self.left_out, 20),
+            "With no intercept, every level has a coefficient in": self.in_full,
             "Baselines": listed(self.baselines, 20),
             "Read as one level, unless named in --categorical": listed(self.joined, 4),
             "Filled with the column's mean": listed(self.imputed),
@@ -148,10 +161,8 @@ class _Account:
         return [f"{lead}: {items}." for lead, items in notes.items() if items]
 
 
-def _cleaned(
-    cells: Cells, readings: Mapping[str, Reading], needed: list[str], refuse: bool
-) -> Cells:
-    return complete_rows(converted(cells, readings), needed, refuse)
+def _cleaned(cells: Cells, totals: list[Place], needed: list[str], refuse: bool) -> Cells:
+    return complete_rows(without(cells, totals), needed, refuse)
 
 
 def _kinds(
@@ -208,7 +219,7 @@ def _quantities(
     columns: dict[str, Quantity | Category] = {}
     responses = plan.responses
     for (name, reading), sums in zip(readings.items(), census.sums.T.tolist(), strict=True):
-        weighted, weight, _, gaps = sums
+        weighted, weight, gaps = sums
         low, high = census.counters.get(name, (np.nan, np.nan))
         # Row numbers may have been shuffled or filtered, and may start again in each part.
         if low >= 0 and (high - low + 1) * table.parts >= census.rows:
@@ -228,8 +239,9 @@ def _quantities(
     return columns
 
 
-def _categories(census: Census, plan: Plan, account: _Account) -> dict[str, Category]:
+def _categories(census: Census, plan: Plan, roles: Roles, account: _Account) -> dict[str, Category]:
     columns = {}
+    has_constant = roles.intercept
     for name, levels in census.levels.items():
         is_feature, declared = name != plan.target, name in plan.categorical
         optional = is_feature and not declared and not plan.chosen
@@ -248,8 +260,12 @@ def _categories(census: Census, plan: Plan, account: _Account) -> dict[str, Cate
             if is_feature and len(column.levels) == 1:
                 account.left_out.append(f"{name} (the same text in every row)")
                 continue
+            if is_feature and has_constant:
+                account.baselines.append(f"{name}[{column.levels[0]}]")
+            elif is_feature:  # its indicators sum to one, which serves the later categories
+                column, has_constant = replace(column, has_baseline=False), True
+                account.in_full = name
             columns[name] = column
-            account.baselines += [f"{name}[{column.levels[0]}]"] * is_feature
             account.joined += [
                 f"{quoted(label)} as {name}[{level or MISSING_LEVEL}]"
                 for label, level in joined.items()
@@ -258,17 +274,7 @@ def _categories(census: Census, plan: Plan, account: _Account) -> dict[str, Cate
 
 
 def _row_notes(census: Census) -> list[str]:
-    notes = []
-    if census.dropped:
-        columns = listed(f"{name} {count:,}" for name, count in census.lacking.most_common())
-        notes.append(f"Dropped {counted(census.dropped, 'row')} with missing values: {columns}.")
-    last, totals = census.last, census.sums[2]
-    if last is not None and census.rows > 5 and last.any():
-        with np.errstate(over="ignore", invalid="ignore"):
-            is_total = np.allclose(totals - last, last, rtol=1e-6, atol=0)
-        if is_total:
-            notes.append(
-                f"The last row ({census.last_place}) is the sum of the others. It was fitted as "
-                "data: delete it if it is a total."
-            )
-    return notes
+    if not census.dropped:
+        return []
+    columns = listed(f"{name} {count:,}" for name, count in census.lacking.most_common())
+    return [f"Dropped {counted(census.dropped, 'row')} with missing values: {columns}."]

@@ -37,12 +37,14 @@ class Quantity:
 
 @dataclass(frozen=True)
 class Category:
-    """A column of labels. The first level is the baseline, and "" is the level of empty cells."""
+    """A column of labels. Empty cells form the level "", which comes last."""
 
     name: str
     levels: tuple[str, ...]
     shares: tuple[float, ...]
     """Each level's share of the training rows, by which an unseen one averages their effects."""
+    has_baseline: bool = True
+    """Whether the first level goes without an indicator, so that its effect is zero."""
 
     @cached_property
     def _exact(self) -> dict[str, int]:
@@ -117,7 +119,8 @@ class TableSchema:
     def _names_of(self, feature: Quantity | Category) -> list[str]:
         if isinstance(feature, Quantity):
             return power_names([feature.name], self.degree)
-        return [f"{feature.name}[{level or MISSING_LEVEL}]" for level in feature.levels[1:]]
+        levels = feature.levels[feature.has_baseline :]
+        return [f"{feature.name}[{level or MISSING_LEVEL}]" for level in levels]
 
     def dense_part(self, cells: Cells) -> DenseBlock:
         """The design's columns of numbers: imputed if the model does that, and with powers."""
@@ -147,8 +150,9 @@ class TableSchema:
 
         codes = np.column_stack([each.codes(cells.text(each.name)) for each, _ in self.categories])
         edges = np.cumsum([0, *(len(span) for _, span in self.categories)], dtype=np.int32)
-        is_set = codes > 0
-        indices = (codes + (edges[:-1] - 1))[is_set]
+        codes -= np.array([each.has_baseline for each, _ in self.categories], np.int32)
+        is_set = codes >= 0
+        indices = (codes + edges[:-1])[is_set]
         indptr = np.zeros(len(cells) + 1, np.int32 if len(indices) < 2**31 else np.int64)
         np.cumsum(is_set.sum(axis=1), out=indptr[1:])
         shape = (len(cells), int(edges[-1]))
@@ -199,8 +203,13 @@ class TableSchema:
 def _column_to_json(column: Quantity | Category) -> dict[str, Any]:
     if isinstance(column, Quantity):
         return asdict(column)
-    levels, shares = list(column.levels), list(column.shares)
-    return {"name": column.name, "kind": "category", "levels": levels, "shares": shares}
+    return {
+        "name": column.name,
+        "kind": "category",
+        "levels": list(column.levels),
+        "shares": list(column.shares),
+        "has_baseline": column.has_baseline,
+    }
 
 
 def _column_from_json(saved: dict[str, Any]) -> Quantity | Category:
@@ -213,7 +222,7 @@ def _column_from_json(saved: dict[str, Any]) -> Quantity | Category:
     levels, shares = _distinct(saved["levels"]), tuple(map(_finite, saved["shares"]))
     if len(levels) != len(shares) or not math.isclose(sum(shares), 1.0, rel_tol=1e-6):
         raise ValueError(f"the levels of {name!r} do not match their shares")
-    return Category(name, levels, shares)
+    return Category(name, levels, shares, _checked(saved.get("has_baseline", True), bool))
 
 
 def _checked(value: object, kind: type[T]) -> T:

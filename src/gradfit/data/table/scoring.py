@@ -24,9 +24,9 @@ from gradfit.data.table.schema import UNSEEN, Category, TableSchema
 from gradfit.data.table.spelling import label_key
 from gradfit.data.table.store import Store
 from gradfit.data.table.survey import Kind, Survey
-from gradfit.data.table.wording import counted, listed, quoted
 from gradfit.errors import InputError
 from gradfit.namespace import Array, Floats
+from gradfit.wording import counted, listed, quoted
 
 _STRAY_REMEDY = "Correct or empty the cell."
 
@@ -65,10 +65,7 @@ def score(
             offsets = offsets[len(cells) :]
             if not len(offsets):  # before the last rows are handed over, in case reading stops
                 notes += scorer.notes()
-            kept: dict[str, Sequence[Any]] = {
-                name: column.to_list() for name, column in cells.carried.items()
-            }
-            yield Scored(predictor, _target(schema, cells, readings), kept)
+            yield Scored(predictor, _target(schema, cells, readings), cells.carried)
 
 
 def _offset_values(offset: Any) -> Floats:
@@ -222,8 +219,8 @@ class _Scorer:
             self._unseen[category.name] += int(unseen.sum())
             example = text.spellings[int(text.codes[unseen.argmax()])]
             self._examples.setdefault(category.name, example)
-        average = np.array(category.shares[1:]) @ coef
-        effects: Floats = np.vstack([np.zeros(coef.shape[1]), coef, average])[codes]
+        by_level = np.vstack([np.zeros((int(category.has_baseline), coef.shape[1])), coef])
+        effects: Floats = np.vstack([by_level, np.array(category.shares) @ by_level])[codes]
         return effects
 
     def notes(self) -> list[str]:

@@ -12,7 +12,7 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def listed(items: Iterable[str], limit: int = 6) -> str:
+def listed(items: Iterable[str], limit: int = 8) -> str:
     items = list(items)
     if len(items) > limit:
         return f"{', '.join(items[: limit - 1])} and {len(items) - limit + 1:,} more"
