@@ -44,7 +44,7 @@ def default_strengths(design: Design, along: str, count: int = 50) -> Floats:
     """From a penalty that leaves next to nothing of the fit to one that takes next to nothing."""
     first, sizes = int(design.J.intercept), design.penalised[int(design.J.intercept) :]
     if not sizes.size:
-        raise InputError(f"There are no features for {along} to act on. Leave the penalty out.")
+        return np.ones(1)
     if along == "l2":
         curvatures = design.mass * (design.scale[first:, None] / sizes) ** 2
         return np.geomspace(1e3 * curvatures.max(), 1e-6 * curvatures.min(), count)

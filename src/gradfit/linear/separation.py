@@ -46,7 +46,8 @@ def recedes(J: Objective, here: Point, direction: Floats, negligible: float) -> 
         return False
     # One far outlier also moves alone at first, but the other rows' slope outlasts its own.
     far = J.at(here.theta + (10 if negligible else 1000) * direction)
-    return abs(dot(far.gradient, direction)) <= 1e-3 * abs(dot(here.gradient, direction))
+    allowed = 1e-3 * abs(dot(here.gradient, direction)) + 1e-18 * here.cost
+    return abs(dot(far.gradient, direction)) <= allowed
 
 
 def by_linear_program(design: Design) -> Floats | None:

@@ -45,6 +45,8 @@ def lbfgs(J: Problem, here: Point, solve: Solve | None = None, memory: int = 20)
         if (sy := dot(s, y)) > 0:
             secants.append((s, y, sy))
             there = _line_minimum(here, there, s, y, sy)
+            if norm(there.gradient) < 1e-8 * norm(measured.gradient):  # the optimum, it seems
+                yield (measured := (there := J.at(there.theta)))
         here = there
 
 
