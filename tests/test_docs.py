@@ -9,7 +9,7 @@ import pytest
 from gradfit.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", "docs/tutorial.md", "docs/plots.md"]
+PAGES = ["README.md", "docs/tutorial.md", "docs/plots.md", "docs/python.md"]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
