@@ -234,7 +234,7 @@ def test_workers_skip_a_total_and_keep_every_level_without_an_intercept(tmp_path
     path.write_text(rows.write_csv() + rows.sum().write_csv(include_header=False))
     dataset = load(path, Roles(intercept=False), remote)
     assert not dataset.schema.categories[0][0].has_baseline
-    assert "sum of the rows above" in " ".join(dataset.notes)
+    assert "sum of other rows" in " ".join(dataset.notes)
     found = contents(dataset)
     assert all(found[part] == expected[part] for part in ("names", "places", "X", "y"))
 

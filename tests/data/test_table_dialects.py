@@ -196,21 +196,41 @@ def test_subtotals_are_skipped(tmp_path, label, memory):
     assert "line 502" in loaded.notes
 
 
+@pytest.mark.parametrize(("label", "features"), [("", None), ("Subtotal", ["x", "rate"])])
+def test_subtotals_are_found_without_their_labels(tmp_path, label, features):
+    first, second = "a,1,2,10\na,2,3,30\na,4,7,20\n", "b,3,1,15\nb,5,1,25\nb,1,4,70\n"
+    text = f"k,x,rate,y\n{first}{label},7,4,60\n{second}{label},9,2,110\nc,2,2,5\n"
+    loaded = Loaded(written(tmp_path, text), features=features)
+    assert loaded.y.tolist() == [10, 30, 20, 15, 25, 70, 5]
+    assert "line 5, 9." in loaded.notes
+
+
+def test_a_total_above_its_rows_is_skipped(tmp_path):
+    text = "k,x,y\nTotal,7,9\na,1,2\na,3,4\nb,1,1\nb,2,2\n"
+    assert Loaded(written(tmp_path, text)).y.tolist() == [2, 4, 1, 2]
+
+
 @pytest.mark.parametrize("total", [",21,91", "All,21,91", ",,91", ",21,91.01"])
 def test_an_unlabelled_total_is_skipped(tmp_path, total):
     text = "k,x,y\na,1,1\nb,2,4\na,3,9\nb,4,16\na,5,25\nb,6,\na,,36\n"
     loaded = Loaded(written(tmp_path, text + total))
     assert (loaded.names, loaded.y.tolist()) == (["k[b]", "x"], [1, 4, 9, 16, 25])
     assert loaded.dataset.rows_dropped == 2
-    assert re.search("sum of the rows above: .*line 9", loaded.notes)
+    assert re.search("sum of other rows: .*line 9", loaded.notes)
 
 
 @pytest.mark.parametrize(
     "rows",
-    ["1,2 2,4 3,6 6,12", "0,1 1,-1 0,1 0,-1 0,1 1,1", "a,1 b,2 a,3 b,4 a,5 b,15"],
-    ids=["few rows", "small numbers", "one column"],
+    [
+        pytest.param("1,2 2,4 3,6 6,12", id="few rows"),
+        pytest.param("0,1 1,-1 0,1 0,-1 0,1 1,1", id="small numbers"),
+        pytest.param("a,1 b,2 a,3 b,4 a,5 b,15", id="one column"),
+        pytest.param("10,5 20,10 30,15 " * 3, id="a repeated design"),
+        pytest.param(" ".join(f"{2**i},{8 * 2**i}" for i in range(25)), id="doubling"),
+        pytest.param("9,18 -7,-14 3,6 -1,-2 2,4 6,12 1,2", id="a random walk"),
+    ],
 )
-def test_a_last_row_that_adds_up_by_chance_is_data(tmp_path, rows):
+def test_a_row_that_adds_up_by_chance_is_data(tmp_path, rows):
     lines = rows.split()
     assert len(Loaded(written(tmp_path, "\n".join(["x,y", *lines]))).y) == len(lines)
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -17,7 +19,7 @@ from gradfit.data.table.levels import category, is_nearly_unique, totals_among
 from gradfit.data.table.plan import Plan
 from gradfit.data.table.schema import MISSING_LEVEL, Category, Quantity, TableSchema
 from gradfit.data.table.survey import Kind, Survey
-from gradfit.data.table.totals import Ledger, Place, without
+from gradfit.data.table.totals import SHORT_TABLE, Ledger, Place, without
 from gradfit.errors import InputError
 from gradfit.wording import counted, listed, quoted
 
@@ -82,8 +84,11 @@ def prepare(parts: Parts, table: Table, plan: Plan, roles: Roles, read: Read) ->
     counters = [first] if may_count and kinds[first] == "number" else []
     amounts = [name for name, kind in kinds.items() if kind == "number" and name not in counters]
     # Totals are sought before any row is dropped, since they count the incomplete rows too.
-    totals = parts.total(partial(Ledger.of, amounts=amounts, labelled=labelled)).totals()
-    account.skipped = [" ".join(map(str, place)) for place in totals]
+    is_short = survey.rows <= SHORT_TABLE
+    ledger = parts.total(partial(Ledger.of, amounts=amounts, labelled=labelled, is_short=is_short))
+    totals = ledger.totals()
+    for prefix, places in groupby(totals, attrgetter("prefix")):
+        account.skipped.append(f"{prefix} {listed(str(place.number) for place in places)}")
 
     needed = plan.responses if read.missing == "impute" else {*readings, *plan.responses}
     gapped = [name for name in kinds if name in needed and survey.columns[name].count("missing")]
@@ -150,9 +155,9 @@ class _Account:
 
     def notes(self) -> list[str]:
         notes = {
-            "Skipped as the sum of the rows above": listed(self.skipped, 4),
+            "Skipped as the sum of other rows": listed(self.skipped, 4),
             "Left out": listed(self.left_out, 20),
-            "With no intercept, every level has a coefficient in": self.in_full,
+            "No baseline, since there is no intercept": self.in_full,
             "Baselines": listed(self.baselines, 20),
             "Read as one level, unless named in --categorical": listed(self.joined, 4),
             "Filled with the column's mean": listed(self.imputed),

@@ -1,7 +1,8 @@
-"""Finding the rows that only sum others: subtotals, and a closing total without a label."""
+"""Finding the rows that only sum others: subtotals, and totals without a label."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,10 @@ from gradfit.namespace import Floats
 
 MAX_SUSPECTS = 10_000
 """With more rows than this that are labelled as totals, the label is taken for a name."""
-MIN_ADDENDS = 5
-"""A row with no such label must sum this many, since 1, 2, 3, 6 may well be data."""
+SHORT_TABLE = 1_000
+"""In a table of up to this many rows, as reports are, any row may be a total, labelled or not."""
+MANY_ADDENDS = 5
+"""A lone total with no hint in its labels must sum this many, since 1, 2, 3, 6 may be data."""
 ROUNDING = 1e-3
 """How far a total may be from the sum, relative to it, when the cells were saved rounded."""
 
@@ -37,16 +40,24 @@ class _Suspect(NamedTuple):
     lacks_labels: bool
 
     def is_sum(self, sums: Floats, rows: int) -> bool:
-        filled = ~np.isnan(self.values)
-        values = self.values[filled]
-        noise = 1e-12 * abs(self.above[filled])
-        if not (abs(values - sums[filled]) <= ROUNDING * abs(values) + noise).all():
+        """Whether it totals so many rows with these sums. Some of its columns may hold means."""
+        values, size = self.values, abs(self.values)
+        is_fractional = values != np.floor(values)
+        # With no hint in the labels, whole numbers must be exact: 1024 nearly sums 1, 2, 4, … 512.
+        may_round = is_fractional | self.says_total | self.lacks_labels
+        summed = abs(values - sums) <= ROUNDING * size * may_round + 1e-12 * abs(self.above)
+        if not (rows and summed.any()):
+            return False
+        averaged = abs(values - sums / rows) <= 10 * ROUNDING * size
+        if not (summed | averaged | np.isnan(values)).all():
             return False
         if self.says_total:
-            return bool(values.any())
+            return bool(values[summed].any())
         # Small whole numbers, or the numbers of a single column, can add up by chance.
-        telling = np.count_nonzero((abs(values) >= MIN_ADDENDS) | (values != np.floor(values)))
-        return rows >= MIN_ADDENDS and int(telling) + self.lacks_labels >= 2
+        telling = int(np.count_nonzero(summed & (is_fractional | (size >= MANY_ADDENDS))))
+        if self.lacks_labels:
+            return rows >= 2 and telling + (rows >= MANY_ADDENDS) >= 2
+        return rows >= 3 and telling >= 2
 
 
 @dataclass
@@ -58,16 +69,23 @@ class Ledger:
     suspects: list[_Suspect]
     labelled: int
     """How many rows are labelled as totals."""
+    is_short: bool
+    has_negatives: bool
+    """Known only for a short table."""
 
     @classmethod
-    def of(cls, cells: Cells, amounts: Sequence[str], labelled: Sequence[str]) -> "Ledger":
+    def of(
+        cls, cells: Cells, amounts: Sequence[str], labelled: Sequence[str], is_short: bool
+    ) -> "Ledger":
         texts = [cells.texts[name] for name in labelled if name in cells.texts]
-        says_total = np.zeros(len(cells), bool)
+        says_total, lacks_labels = np.zeros(len(cells), bool), np.full(len(cells), bool(texts))
         for text in texts:
+            lacks_labels &= (text.spellings == "").to_numpy()[text.codes]
             if (found := text.spellings.str.contains(_LABEL)).any():
                 says_total |= found.to_numpy()[text.codes]
         marked = np.flatnonzero(says_total)
-        rows = np.union1d(marked[:MAX_SUSPECTS], [len(cells) - 1]).tolist()
+        last = len(cells) - 1
+        rows = [*range(last + 1)] if is_short else sorted({*marked[:MAX_SUSPECTS].tolist(), last})
         values, running = np.empty((2, len(rows), len(amounts)))
         starts = [0, *(row + 1 for row in rows[:-1])]
         with np.errstate(over="ignore", invalid="ignore"):
@@ -84,15 +102,17 @@ class Ledger:
                 above[k],
                 row,
                 bool(says_total[row]),
-                bool(texts) and not any(text.spellings[int(text.codes[row])] for text in texts),
+                bool(lacks_labels[row]),
             )
             for k, row in enumerate(rows)
         ]
-        return cls(len(cells), running[-1], suspects, len(marked))
+        has_negatives = is_short and bool((values < 0).any())
+        return cls(len(cells), running[-1], suspects, len(marked), is_short, has_negatives)
 
     def __iadd__(self, later: "Ledger") -> "Ledger":
         last = self.suspects[-1]
-        if not last.says_total and last.place.prefix == later.suspects[0].place.prefix:
+        goes_on = last.place.prefix == later.suspects[0].place.prefix
+        if goes_on and not (self.is_short or last.says_total):
             self.suspects.pop()  # it closed a chunk, but not its file
         with np.errstate(over="ignore", invalid="ignore"):
             self.suspects += [
@@ -102,25 +122,36 @@ class Ledger:
             self.sums = self.sums + later.sums
         self.rows += later.rows
         self.labelled += later.labelled
+        self.has_negatives |= later.has_negatives
         if self.labelled > MAX_SUSPECTS:
             del self.suspects[:-1]
         return self
 
     def totals(self) -> list[Place]:
-        """The rows that sum the data since the start, or since an earlier total."""
+        """The rows that sum the data since the start or an earlier total, or that head it all."""
         found: list[Place] = []
-        skipped = np.zeros_like(self.sums)
+        is_sure, skipped = False, np.zeros_like(self.sums)
         # The sums and the number of the rows of data above each section that is still open.
         sections = [(skipped, 0)]
         with np.errstate(over="ignore", invalid="ignore"):
-            for each in self.suspects:
+            for each, following in zip_longest(self.suspects, self.suspects[1:]):
+                closes = following is None or following.place.prefix != each.place.prefix
+                if self.has_negatives and not (each.says_total or closes):
+                    continue  # the running sum wanders, and would meet some row by chance
                 sums, rows = each.above - skipped, each.position - len(found)
-                for k in reversed(range(len(sections))):
-                    if each.is_sum(sums - sections[k][0], rows - sections[k][1]):
+                for k, (earlier, start) in reversed([*enumerate(sections)]):
+                    if each.is_sum(sums - earlier, rows - start):
+                        is_marked = each.says_total or each.lacks_labels
+                        is_sure |= is_marked or rows - start >= MANY_ADDENDS or bool(found)
                         found.append(each.place)
                         skipped = skipped + np.nan_to_num(each.values)
                         sections[k + 1 :] = [(sums, rows)]
                         break
+            top = self.suspects[0]
+            rest = self.sums - skipped - np.nan_to_num(top.values)
+            found = found if is_sure else []
+            if top.says_total and not top.position and top.is_sum(rest, self.rows - len(found) - 1):
+                found.insert(0, top.place)
         return found
 
 
