@@ -12,6 +12,7 @@ Floats: TypeAlias = NDArray[np.float64]
 """A NumPy array on the host."""
 
 EPS = float(np.finfo(np.float64).eps)
+_ON_HOST = (np.ndarray, np.generic, float, int)
 
 
 def namespace(array: Array) -> Any:
@@ -32,6 +33,6 @@ def beside(reference: Array, values: Array) -> Array:
 
 def to_host(array: Array) -> Any:
     """`array` as a NumPy array, copied from its device if need be."""
-    if isinstance(array, np.ndarray | np.generic | float | int):
+    if isinstance(array, _ON_HOST):
         return array
     return np.from_dlpack(array, device="cpu")

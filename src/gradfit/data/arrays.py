@@ -212,9 +212,13 @@ def _row_values(name: str, values: Any, n: int, home: Array, several: bool = Fal
 
 
 def _coded(y: Any) -> tuple[Any, tuple[Any, ...] | None]:
-    """Class labels as positions among the sorted labels. Floats and device arrays stay as given."""
+    """Class labels as positions among the sorted labels. Numbers stay as they are."""
     if _is_foreign(y) or (y := np.asanyarray(y)).dtype.kind == "f" or np.ma.is_masked(y):
         return y, None
+    if y.dtype.kind in "iu" and y.size and max(-int(y.min()), int(y.max())) < 2**53:
+        return y, None
+    if y.dtype.kind == "b":
+        return y, (False, True)
     try:
         labels, codes = np.unique(y, return_inverse=True)
         if any(label is None or label != label for label in labels):

@@ -105,6 +105,8 @@ class DenseBlock:
         X = self.dense()
         if h is None:
             h = namespace(X).ones(X.shape[0], dtype=X.dtype, device=X.device)
+            if isinstance(X, np.ndarray) and X.shape[1] > 16:  # long rows need no squared copy
+                return product(h, X), np.einsum("ij,ij->j", X, X)
         return product(h, X), product(h, X * X)
 
     def rows(self, which: slice | Indices) -> "DenseBlock":

@@ -13,8 +13,11 @@ from gradfit.namespace import Array, to_host
 
 Result = TypeVar("Result")
 
-CACHE_ENTRIES = 200_000
-"""Numbers in a block that stays in cache from the first product to the second."""
+CACHE_ENTRIES = 500_000
+"""Numbers in a block that stays in cache from the first product to the second.
+
+Smaller blocks would fit a faster cache, but their threads lose more than that to the GIL.
+"""
 DEVICE_ENTRIES = 2**28
 """Numbers in a block on a GPU, where each kernel launch should have much to do."""
 
@@ -62,12 +65,13 @@ class Rows(NamedTuple):
         `tall` ones have several times more rows than columns, for kernels with p × p results.
         """
         (n, p), X = self.X.shape, self.X
-        per_row = max(X.entries / max(n, 1), 8.0)
+        per_row = X.entries / max(n, 1) + 10  # each row has its target and predictor too
         if self.on_device:
             height = DEVICE_ENTRIES / per_row
         elif not isinstance(X, DenseBlock):
-            height = max(2 * CACHE_ENTRIES, p * min(p, 4096) if tall else 8 * p) / per_row
+            height = max(CACHE_ENTRIES / 2, p * min(p, 4096) if tall else 8 * p) / per_row
         else:
+            per_row *= 1 if X.array.dtype == np.float64 else 1.5  # for the converted copy
             by_column = p > 1 and X.array.strides[0] < X.array.strides[1]
             height = max(CACHE_ENTRIES / per_row, 512 if by_column else 8, 3 * p * tall)
         count = min(round(n / height), n)

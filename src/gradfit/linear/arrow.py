@@ -88,4 +88,4 @@ def arrow(design: Design, J: Objective, theta: Floats) -> Arrow:
     if J.l2 is not None:
         raise TooRough
     confirm_null(J, null, design.magnitude, design.baseline.total)
-    return replace(M, null=NullSpace.spanned_by(null, design.scale))
+    return replace(M, null=design.null_space(null))

@@ -19,6 +19,8 @@ from gradfit.linear.targets import NO_WEIGHT, Baseline, baseline
 from gradfit.namespace import Floats
 from gradfit.optimize.problem import Point
 
+SURVEY_ROWS = 3000
+
 
 @dataclass(frozen=True)
 class Penalty:
@@ -127,7 +129,7 @@ class Design:
         """
         shape = self.shape
         large_factor = shape.dense and min(shape.rows, shape.columns * shape.classes) > 2000
-        several_blocks = shape.entries > CACHE_ENTRIES and not shape.on_device
+        several_blocks = shape.entries > CACHE_ENTRIES / 2 and not shape.on_device
         return serial_blas() if several_blocks and not large_factor else nullcontext()
 
     def with_loss(self, loss: Squared | Huber) -> "Design":
@@ -152,6 +154,16 @@ class Design:
             gradient = gradient.copy()
             gradient[1:] += self.columns.mean[:, None] * gradient[0]
         return Point(self.as_given(point.theta), point.cost, gradient)
+
+    def null_space(self, vectors: Floats) -> NullSpace:
+        """Spanned by `vectors`, in the norm of the standardised coefficients of all the rows."""
+        if not vectors.size:
+            return NullSpace.none(self.J.size)
+        exact = self if self.shape.small else replace(self, columns=moments(self.given))
+        scale = exact.scale.copy()
+        scale[: self.J.intercept] = 0
+        upper = np.linalg.qr(vectors * scale[:, None], mode="r")
+        return NullSpace(np.linalg.solve(upper.T, vectors.T).T, scale)
 
     def unidentified(self, null: NullSpace) -> list[int]:
         """The rows of θ, as given, that can change while no prediction does."""
@@ -198,8 +210,10 @@ def survey(
         on_device=source.on_device,
         sparse=source.sparse,
     )
-    step = 1 if standardize or shape.small else plan(shape).rungs[0].step
-    columns = moments(source.thinned(step)) if step > 1 else None
+    # Unless they define the problem, rough moments will do, so long as every column varies.
+    step = (shape.rows // SURVEY_ROWS) | 1
+    rough = source.in_memory and shape.dense and not (standardize or shape.small) and step > 1
+    columns = moments(source.thinned(step)) if rough else None
     if columns is None or not (columns.sd > 0).all():
         columns = moments(source)
     _require_usable(dataset, columns, base)

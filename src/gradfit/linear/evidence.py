@@ -1,7 +1,6 @@
 """What a distance must withstand before a fit is called converged."""
 
 from math import inf, sqrt
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,11 +30,15 @@ class Judge:
             self._sizes = np.where(
                 np.concatenate([[0], shift]) == 0, design.magnitude, design.scale
             )
-        self._best, self._stalls = inf, 0
+        self._total, self._best, self._stalls = design.baseline.total, inf, 0
 
     def rounding(self, theta: Floats) -> float:
         """The error of merely computing the predictor."""
         return 2 * EPS * (1 + norm(self._sizes @ abs(theta) / self.unit))
+
+    def length(self, J: Objective, step: Floats) -> float:
+        """The root mean square by which `step` moves the predictor, measured on the rows."""
+        return sqrt(J.mean_squares(step / self.unit, self._total).sum())
 
     def floored(self, theta: Floats, distance: float, caution: float) -> float:
         goal = min(self.goal, TOLERANCE)
@@ -58,29 +61,16 @@ def mean_movement(anchor: Point, here: Point, mass: float) -> float:
     return sqrt(abs(dot(here.gradient - anchor.gradient, here.theta - anchor.theta)) / mass)
 
 
-class Movement(NamedTuple):
-    drift: float
-    """The furthest that any row's predictor has moved since the Hessian was taken."""
-    step: float
-    """The root mean square by which the next Newton step would move the predictor."""
+def largest_move(J: Objective, change: Floats) -> float:
+    """The furthest that any row's predictor goes under this change of θ, in the loss's reach."""
+    if not change.any():
+        return 0.0
+    w, b = J.unpack(change)
 
+    def kernel(rows: Rows) -> Array:
+        return namespace(rows.y).max(where_weighted(abs(affine(rows.X.loaded(), w, b)), rows))
 
-def movement(J: Objective, moved: Floats, step: Floats, mass: float) -> Movement:
-    """One pass. `mass` is what the objective's weights add up to."""
-    K = moved.shape[1]
-    w, b = J.unpack(np.hstack([moved, step]))
-
-    def kernel(rows: Rows) -> tuple[Array, Array]:
-        xp, change = namespace(rows.y), affine(rows.X.loaded(), w, b)
-        squares = change[:, K:] ** 2
-        squares = squares if rows.weights is None else squares * rows.weights
-        return xp.max(where_weighted(abs(change[:, :K]), rows)), xp.sum(squares)
-
-    def combine(a: Any, b: Any) -> tuple[Array, Array]:
-        return max(a[0], b[0]), a[1] + b[1]
-
-    drift, squares = J.counted().reduce(kernel, combine)
-    return Movement(float(drift), float(squares * J.factor / mass) ** 0.5)
+    return float(J.counted().reduce(kernel, max)) / J.loss.reach
 
 
 def where_weighted(values: Array, rows: Rows) -> Array:

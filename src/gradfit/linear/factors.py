@@ -68,10 +68,6 @@ class NullSpace(NamedTuple):
     scale: Floats
 
     @classmethod
-    def spanned_by(cls, vectors: Floats, scale: Floats) -> "NullSpace":
-        return cls(np.linalg.qr(vectors * scale[:, None])[0] / scale[:, None], scale)
-
-    @classmethod
     def none(cls, size: int) -> "NullSpace":
         return cls(np.empty((size, 0)), np.empty(size))
 
@@ -133,10 +129,10 @@ def _stacked(a: Floats, b: Floats) -> Floats:
     return _upper(np.concatenate([a, b]))
 
 
-def null_space_of(R: Floats, magnitude: Floats, scale: Floats) -> NullSpace:
-    """From a QR factor: the combinations that are rounding beside columns of this `magnitude`."""
+def dependent_combinations(R: Floats, magnitude: Floats) -> Floats:
+    """From a QR factor: those that are only rounding beside columns of this `magnitude`."""
     _, values, rows = np.linalg.svd(R / magnitude)
-    return NullSpace.spanned_by((rows[values <= DEPENDENT] / magnitude).T, scale)
+    return np.asarray((rows[values <= DEPENDENT] / magnitude).T)
 
 
 def whitening(R: Floats, null: NullSpace) -> Floats:
@@ -144,6 +140,6 @@ def whitening(R: Floats, null: NullSpace) -> Floats:
     _, scale = equilibrated(R.T @ R)
     kept = np.diag(1 / scale)
     if null.axes.size:
-        complete = np.linalg.qr(null.axes * null.scale[:, None], mode="complete")[0]
-        kept = complete[:, null.axes.shape[1] :] / null.scale[:, None]
+        complete = np.linalg.qr(null.axes * scale[:, None], mode="complete")[0]
+        kept = null.remove_from(complete[:, null.axes.shape[1] :] / scale[:, None])
     return np.asarray(kept @ _inverse_of_lower(_upper(R @ kept).T).T)

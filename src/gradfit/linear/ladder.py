@@ -12,9 +12,9 @@ from gradfit.linear.factors import (
     NullSpace,
     TooRough,
     confirm_null,
+    dependent_combinations,
     equilibrated,
     inverse_root,
-    null_space_of,
     suspects,
     triangle,
     whitening,
@@ -113,7 +113,7 @@ class Ladder:
                 raise
         vectors = suspects(to_host(gram), self.rank_limit)
         confirm_null(self.J, vectors, self.design.magnitude, self.design.baseline.total)
-        return NullSpace.spanned_by(vectors, self.design.scale), None
+        return self.design.null_space(vectors), None
 
     def _by_qr(self, theta: Floats) -> Factor:
         """Whiten the design by QR. In that basis a Gram matrix loses nothing to its condition."""
@@ -122,7 +122,9 @@ class Ladder:
             R = triangle(J)
             if not np.isfinite(R).all():
                 raise unusable_value(design.dataset)
-            self.null = null_space_of(R / design.mass**0.5, design.magnitude, design.scale)
+            self.null = design.null_space(
+                dependent_combinations(R / design.mass**0.5, design.magnitude)
+            )
             if J.l2 is None:
                 self._basis = whitening(R, self.null)
             else:

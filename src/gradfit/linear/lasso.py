@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 from gradfit.data.blocks import Indices
 from gradfit.linear.design import Design
-from gradfit.linear.evidence import MAX_DRIFT, Judge, mean_movement, movement
+from gradfit.linear.evidence import MAX_DRIFT, Judge, largest_move, mean_movement
 from gradfit.linear.factors import TooRough
 from gradfit.linear.ladder import Ladder
 from gradfit.linear.newton import PreconditionedDescent
 from gradfit.linear.objective import Objective
-from gradfit.linear.planner import Rung
+from gradfit.linear.planner import Rung, scouting_step, working_step
 from gradfit.linear.preconditioners import FACTOR
-from gradfit.linear.working_set import Economies, WorkingModel
+from gradfit.linear.working_set import WorkingModel
 from gradfit.namespace import Floats
 from gradfit.optimize.problem import Point
 from gradfit.optimize.proximal import accept
@@ -31,13 +31,17 @@ class ProximalNewton:
     def __init__(self, design: Design, J: Objective, judge: Judge) -> None:
         self.design, self.J, self.judge = design, J, judge
         self.evidence = FACTOR
-        self._economies = Economies(sample=not design.shape.small, single=not design.shape.small)
+        # The model may come from a sample and from float32, until either proves too rough.
+        self._sampled = self._single = not design.shape.small
         self._model: WorkingModel | None = None
         self._age = 0
 
     def iterates(self, here: Point, l1: Floats) -> Iterator[Iterate]:
         """The model outlives a run, so that the next strength along a path can reuse it."""
         self._age, margin, goal = 0, 0.0, self.judge.goal
+        if not here.theta[self.J.intercept :].any() and (there := self._scouted(here, l1)):
+            yield Iterate(here)
+            here = there
         while (model := self._model_at(here, l1, margin)) is not None:
             step, distance = self._step(model, here, l1)
             if self._model is None:
@@ -63,6 +67,18 @@ class ProximalNewton:
                 return
         yield from self._without_a_matrix(here, l1)
 
+    def _scouted(self, here: Point, l1: Floats) -> Point | None:
+        """A first step from a rough model of all columns, which saves growing the set to size."""
+        step, everything = scouting_step(self.design.shape), np.arange(self.design.shape.columns)
+        if step is None or not np.any(self._excess(here, l1) > 0):
+            return None
+        try:
+            model = WorkingModel(self.J, everything, here, step=step, single=True)
+        except TooRough:
+            return None
+        there = self.J.at(here.theta + model.newton_step(here, l1)[0])
+        return there if accept(here, there, l1) else None
+
     def _excess(self, here: Point, l1: Floats) -> Floats:
         """How far each standardised column's gradient exceeds the penalty that holds it at 0."""
         excess = (abs(here.gradient) - l1).max(axis=1) / self.design.scale
@@ -81,11 +97,12 @@ class ProximalNewton:
         else:
             return model
         while columns is not None:
+            step = working_step(self.design.shape, len(columns)) if self._sampled else 1
             try:
-                self._model = WorkingModel(self.design, self.J, columns, here, self._economies)
+                self._model = WorkingModel(self.J, columns, here, step=step, single=self._single)
                 return self._model
             except TooRough:
-                self._sharpen(sampled=self._economies.sample)
+                self._sharpen(sampled=step > 1)
         return None
 
     def _working_set(self, excess: Floats, margin: float) -> Indices | None:
@@ -107,7 +124,7 @@ class ProximalNewton:
 
     def _sharpen(self, sampled: bool) -> None:
         """Give up the sample, or else float32."""
-        self._economies = Economies(sample=False, single=self._economies.single and sampled)
+        self._sampled, self._single = False, self._single and sampled
         self._model, self._age = None, 0
 
     def _step(self, model: WorkingModel, here: Point, l1: Floats) -> tuple[Floats, float]:
@@ -129,11 +146,12 @@ class ProximalNewton:
                     return flat, max(length, distance)
         if distance > judge.goal or self.J.quadratic:
             return step, distance
-        moved = theta - model.anchor.theta
-        drift, length = movement(self.J, moved, step / judge.unit, self.design.mass)
-        if (drift := drift / self.J.loss.reach) > MAX_DRIFT:
+        drift = largest_move(self.J.thinned(model.step), theta - model.anchor.theta)
+        if drift > MAX_DRIFT:
             self._model = None
-        return step, max(distance, judge.floored(theta, 4 * length, 4.0)) * exp(min(drift, 1))
+            return step, distance
+        length = judge.floored(theta, 4 * judge.length(self.J, step), 4.0)
+        return step, max(distance, length) * exp(drift)
 
     def _without_a_matrix(self, here: Point, l1: Floats) -> Iterator[Iterate]:
         ladder = Ladder(self.design, self.J, [Rung("diagonal")])

@@ -6,7 +6,7 @@ from math import exp
 
 import numpy as np
 
-from gradfit.linear.evidence import MAX_DRIFT, Judge, mean_movement, movement
+from gradfit.linear.evidence import MAX_DRIFT, Judge, largest_move, mean_movement
 from gradfit.linear.ladder import Ladder
 from gradfit.linear.planner import Rung
 from gradfit.linear.preconditioners import Diagonal, Preconditioner
@@ -30,6 +30,9 @@ class PreconditionedDescent:
         self.ladder, self.J, self.judge, self.l1 = ladder, ladder.J, judge, l1
         self._spent: Counter[Rung] = Counter()
         self._programmed = False
+        # Each remembered step costs four sweeps over θ, which on wide data add up to a pass.
+        shape = ladder.design.shape
+        self._memory = 20 if shape.small else min(max(shape.entries // (40 * self.J.size), 4), 20)
         self.runaway: Floats | None = None
         """A direction along which the cost falls for ever, once one is found."""
 
@@ -56,8 +59,9 @@ class PreconditionedDescent:
 
     def _restart(self, here: Point, M: Preconditioner | None = None) -> None:
         self.M, self._anchor, self._age = M or self.ladder.at(here.theta), here, 0
+        self._spent[self.ladder.rung] += 2  # a sample that keeps going stale is a poor one
         if self.l1 is None:
-            self._points = lbfgs(self.J, here, self.M.solve)
+            self._points = lbfgs(self.J, here, self.M.solve, self._memory)
         else:
             self._points = orthant_lbfgs(self.J, here, self.l1, self.M.solve)
 
@@ -76,7 +80,9 @@ class PreconditionedDescent:
         moved = mean_movement(self._anchor, here, self.M.mass) / self.J.loss.reach
         if self.ladder.rung.kind == "diagonal":  # a restart forgets what L-BFGS has learnt
             return (moved > 0.5 and self._age >= 3) or (moved > 0.01 and self._age >= 200)
-        return moved > 0.3 or self._age >= 8 + 4 * (self.ladder.rung.step > 1)
+        # A sample's factor is cheap. Renewed near the optimum, it will be good evidence later.
+        sampled = self.ladder.rung.step > 1
+        return moved > (0.07 if sampled else 0.3) or self._age >= 8 + 4 * sampled
 
     def _distance(self, here: Point) -> float:
         """From the fresh gradient. Under changing curvature a small one is checked on the rows."""
@@ -89,17 +95,11 @@ class PreconditionedDescent:
             return np.inf
         if distance > self.judge.goal:
             return distance
-        drift, step = movement(
-            self.J,
-            here.theta - self._anchor.theta,
-            self.M.solve(g) / self.judge.unit,
-            self.ladder.design.mass,
-        )
-        drift /= self.J.loss.reach
+        drift = largest_move(self.J.thinned(self.ladder.rung.step), here.theta - self._anchor.theta)
         if drift > MAX_DRIFT and not (isinstance(self.M, Diagonal) and self.J.l2 is not None):
             self._restart(here)
             return self._distance(here)
-        step *= 2 * exp(min(drift, MAX_DRIFT))
+        step = 2 * exp(min(drift, MAX_DRIFT)) * self.judge.length(self.J, self.M.solve(g))
         return self.judge.floored(here.theta, max(distance, step), self.M.caution)
 
     def _runs_away(self, here: Point, stuck: bool) -> bool:

@@ -1,5 +1,6 @@
 """Which preconditioners to try, from the shape and storage of a problem alone."""
 
+from functools import lru_cache
 from math import inf, log
 from typing import Literal, NamedTuple
 
@@ -70,6 +71,7 @@ class Plan(NamedTuple):
     reason: str
 
 
+@lru_cache
 def plan(shape: Shape) -> Plan:
     unknowns = shape.columns * shape.classes
     step = _best_step(shape)
@@ -119,3 +121,27 @@ def _best_step(shape: Shape) -> int:
 
     best = min(shape.steps, key=passes)
     return best if passes(best) < hessians + (3.5 if shape.quadratic else 9) else 1
+
+
+def working_step(shape: Shape, columns: int) -> int:
+    """Likewise for the Hessian of an L1 fit's working set of so many `columns`."""
+    if shape.small or not (shape.in_memory and shape.dense):
+        return 1
+    part = shape._replace(columns=columns, entries=shape.rows * columns)
+    gathering = 1 + 3 * columns / shape.columns if columns < shape.columns else 0.0
+    hessian = gathering + part.gram_passes(single=True) * columns / shape.columns
+    hessians = hessian * (1 if shape.quadratic else 3)
+
+    def passes(step: int) -> float:
+        return hessians / step + 1.2 * _iterations(part, step)
+
+    best = min(shape.steps, key=passes)
+    return best if passes(best) < hessians + (2 if shape.quadratic else 5) else 1
+
+
+def scouting_step(shape: Shape) -> int | None:
+    """The step of a small sample that shows cheaply which columns matter, if there is one."""
+    unknowns = shape.columns * shape.classes
+    if shape.small or not (shape.in_memory and shape.dense and 100 < unknowns <= 2000):
+        return None
+    return max((step for step in shape.steps if 20 * unknowns * step <= shape.rows), default=None)

@@ -23,7 +23,7 @@ def runaway(design: Design, here: Point, step: Floats, gain: float, stuck: bool)
     if gain <= 1e-9 and recedes(J, here, step, 1e-6 if stuck or gain * rows < 1e-11 else 0.0):
         return step
     fits_every_row = here.cost / design.mass * rows < 0.01
-    if (gain <= 1e-9 or fits_every_row) and recedes(J, here, here.theta, 0.0):
+    if fits_every_row and recedes(J, here, here.theta, 0.0):
         return here.theta
     return None
 

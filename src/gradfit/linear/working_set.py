@@ -1,11 +1,8 @@
 """A quadratic model of the cost in the few columns that an L1 penalty leaves in play."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from gradfit.data.blocks import Indices
-from gradfit.linear.design import Design
 from gradfit.linear.factors import TooRough, inverse_root, suspects
 from gradfit.linear.ladder import SINGLE_LIMIT, fix_gauge
 from gradfit.linear.objective import Objective
@@ -13,41 +10,32 @@ from gradfit.namespace import Floats
 from gradfit.optimize.problem import Point
 from gradfit.optimize.proximal import L1Quadratic, least_subgradient
 
-ROWS_PER_UNKNOWN = 300
-"""A sample this large gives a model that gains about a digit in each pass."""
 DOUBLE_LIMIT = 1e11
 """The largest inverse eigenvalue that the damping of a float64 model leaves alone."""
 
 
-class Economies(NamedTuple):
-    """Ways to build a model cheaply, each kept until it proves too rough."""
-
-    sample: bool
-    single: bool
-
-
 class WorkingModel:
-    """The Hessian at `anchor` in these `columns` of X. Raises TooRough if its rows miss one."""
+    """The Hessian at `anchor` in these `columns` of X, from every `step`-th row.
+
+    Raises TooRough if those rows, or `single` precision, miss a column.
+    """
 
     def __init__(
-        self, design: Design, J: Objective, columns: Indices, anchor: Point, economies: Economies
+        self, J: Objective, columns: Indices, anchor: Point, *, step: int, single: bool
     ) -> None:
         self.J, self.columns, self.anchor, self.rows = J, columns, anchor, J.positions(columns)
-        shape, K = design.shape, anchor.theta.shape[1]
-        most = shape.rows / (ROWS_PER_UNKNOWN * max(len(self.rows), 1) * shape.classes)
-        allowed = economies.sample and shape.in_memory and shape.dense
-        self.step = max((step for step in shape.steps if allowed and step <= most), default=1)
-        self.single = economies.single
+        self.step, self.single, K = step, single, anchor.theta.shape[1]
+        classes = K if J.loss.linked else 1
         part = J.thinned(self.step).restricted(columns)
         H, mass = part.hessian(anchor.theta[self.rows], self.single)
-        unseen = (H.diagonal()[:: shape.classes] == 0) & anchor.gradient[self.rows].any(axis=1)
+        unseen = (H.diagonal()[::classes] == 0) & anchor.gradient[self.rows].any(axis=1)
         if not self.exact and (unseen.any() or not np.isfinite(H).all()):
             raise TooRough
-        if shape.classes == 1 and K > 1:
+        if classes == 1 and K > 1:
             H = np.kron(H, np.eye(K))
         if part.l2 is not None:
             H = H + np.diag(np.repeat(part.l2, K))
-        H = fix_gauge(H, shape.classes, rows=int(J.intercept))
+        H = fix_gauge(H, classes, rows=int(J.intercept))
         self.mass = mass or 1e-300
         self.quadratic = L1Quadratic(H, damping=1e-5 if self.single else 1e-13)
 

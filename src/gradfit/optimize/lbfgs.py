@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 
 from gradfit.namespace import Floats
-from gradfit.optimize.line_search import line_search
+from gradfit.optimize.line_search import line_search, lowered
 from gradfit.optimize.problem import Point, Problem, Solve, dot, norm
 
 Secant = tuple[Floats, Floats, float]
@@ -27,39 +27,54 @@ def inverse_hessian_times(g: Floats, secants: Sequence[Secant], solve: Solve) ->
 
 
 def lbfgs(J: Problem, here: Point, solve: Solve | None = None, memory: int = 20) -> Iterator[Point]:
-    """θ ← θ − t H⁻¹∇J(θ): the points after `here`, until rounding hides any lower one."""
+    """θ ← θ − t H⁻¹∇J(θ): the points after `here`, until rounding hides any lower one.
+
+    Each was evaluated, and is lower than the last. A trial that overshoots still teaches H.
+    """
     first_length = norm(here.gradient) or 1.0
     solve = solve or (lambda g: g / first_length)
     secants: deque[Secant] = deque(maxlen=memory)
-    measured = here
+    measured, misses, restarted = here, 0, True
     while True:
-        there = line_search(J, here, -inverse_hessian_times(here.gradient, secants, solve))
-        if there is None:
-            if not secants:
+        direction = -inverse_hessian_times(here.gradient, secants, solve)
+        trial = J.at(here.theta + direction)
+        lowest = _line_minimum(here, trial) if misses < 3 else None
+        there = trial if lowest else line_search(J, here, direction, trial=trial)
+        if there is None or misses > 3:
+            if restarted:
                 return
-            here = measured
+            here, misses, restarted = measured, 0, True
             secants.clear()
             continue
-        yield (measured := there)
         s, y = there.theta - here.theta, there.gradient - here.gradient
         if (sy := dot(s, y)) > 0:
             secants.append((s, y, sy))
-            there = _line_minimum(here, there, s, y, sy)
-            if norm(there.gradient) < 1e-8 * norm(measured.gradient):  # the optimum, it seems
-                yield (measured := (there := J.at(there.theta)))
-        here = there
+        here = lowest or _line_minimum(here, there) or there
+        if norm(here.gradient) < 1e-8 * norm(there.gradient):  # the optimum, it seems
+            here = there = J.at(here.theta)
+        misses += 1
+        if _is_lower(there, measured):
+            yield there
+            measured, misses, restarted = there, 0, False
 
 
-def _line_minimum(here: Point, there: Point, s: Floats, y: Floats, sy: float) -> Point:
+def _is_lower(there: Point, here: Point) -> bool:
+    s = there.theta - here.theta
+    promised = min(dot(here.gradient, s), 0.0)
+    return bool(s.any()) and lowered(here.cost, there.cost, promised, dot(there.gradient, s))
+
+
+def _line_minimum(here: Point, there: Point) -> Point | None:
     """Where the cost is a parabola along the step, its lowest point comes without evaluation.
 
     Going on from there makes every line search exact, as in conjugate gradients.
     """
-    slope = dot(there.gradient, s)
-    misfit = abs(there.cost - here.cost - (slope - sy / 2))
-    if misfit > 1e-3 * sy + 1e-13 * abs(here.cost):
-        return there
-    t = min(-slope / sy, 3.0)
+    s = there.theta - here.theta
+    first, last = dot(here.gradient, s), dot(there.gradient, s)
+    bend, misfit = last - first, abs(there.cost - here.cost - (first + last) / 2)
+    if not (0.02 * bend < -first < 5 * bend and misfit <= 1e-3 * -first + 1e-13 * abs(here.cost)):
+        return None
+    t = -last / bend
     # Erring high, so that the next step is not refused for the parabola's fault.
-    cost = there.cost + t * slope + t * t * sy / 2 + 4 * misfit * abs(t) * (1 + abs(t)) ** 2
-    return Point(there.theta + t * s, cost, there.gradient + t * y)
+    cost = there.cost + t * last / 2 + 4 * misfit * abs(t) * (1 + abs(t)) ** 2
+    return Point(there.theta + t * s, cost, there.gradient + t * (there.gradient - here.gradient))

@@ -22,15 +22,21 @@ def lowered(before: float, after: float, promised: float, final_slope: float) ->
     return after <= before + ENOUGH * promised
 
 
-def line_search(J: Problem, here: Point, direction: Floats, t: float = 1.0) -> Point | None:
-    """A point θ + t·direction that meets the Wolfe conditions, or None if rounding hides them."""
+def line_search(
+    J: Problem, here: Point, direction: Floats, t: float = 1.0, trial: Point | None = None
+) -> Point | None:
+    """A point θ + t·direction that meets the Wolfe conditions, or None if rounding hides them.
+
+    `trial` is the point at the first t, if that is known already.
+    """
     slope = dot(here.gradient, direction)
     if not slope < 0:
         return None
     short, short_slope, long, long_slope = 0.0, slope, inf, inf
     best = None
     for attempt in range(TRIALS):
-        trial = J.at(here.theta + t * direction)
+        if attempt or trial is None:
+            trial = J.at(here.theta + t * direction)
         trial_slope = dot(trial.gradient, direction)
         if not (
             isfinite(trial_slope) and lowered(here.cost, trial.cost, t * slope, t * trial_slope)

@@ -100,7 +100,7 @@ class L1Quadratic:
             # Stop at the first zero, unless going further and zeroing several does better.
             reach = np.full(len(face), np.inf)
             reach[crossing] = -start[crossing] / step[crossing]
-            lengths = np.geomspace(max(reach.min(), 1e-300), 1, 6)[:, None]
+            lengths = reach.min() ** (np.arange(6)[:, None] / 5)
             moves = np.where(reach <= lengths, -start, lengths * step)
             x[face] += moves[np.argmin(np.sum(moves * (g + moves @ H / 2), axis=1))]
 
