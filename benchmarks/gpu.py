@@ -119,10 +119,9 @@ def bandwidth(X, y):
         theta = task.design.origin + 1
         seconds, _ = best_time(lambda: task.design.J.at(theta))
     read, _ = best_time(X.sum)
-    print(
-        f"  one pass (two reads of X) {1e3 * seconds:.1f} ms, {2e-12 * X.nbytes / seconds:.2f} TB/s;"
-        f" one plain read {1e3 * read:.1f} ms, {1e-12 * X.nbytes / read:.2f} TB/s"
-    )
+    terabytes = X.nbytes / 1e12
+    print(f"  one pass, two reads of X {1e3 * seconds:6.1f} ms, {2 * terabytes / seconds:.2f} TB/s")
+    print(f"  one plain read           {1e3 * read:6.1f} ms, {terabytes / read:.2f} TB/s")
 
 
 if __name__ == "__main__":

@@ -11,15 +11,13 @@ from gradfit.linear.design import Design, Penalty
 from gradfit.linear.factors import NullSpace
 from gradfit.linear.ladder import Ladder
 from gradfit.linear.losses import Huber, Softmax
-from gradfit.linear.planner import FACTOR_LIMIT, Rung
+from gradfit.linear.planner import FACTOR_LIMIT, MODEST_WIDTH, Rung
 from gradfit.linear.preconditioners import Factor
 from gradfit.namespace import Array, Floats, namespace, to_host
 from gradfit.optimize.problem import dot
 from gradfit.optimize.stopping import Status
 from gradfit.student import critical_value, p_values
 
-MODEST_WIDTH = 300
-"""Tables with up to this many columns get standard errors without asking."""
 INFLATION_LIMIT = 1e7
 """A scaled Gram matrix with a larger inverse than this would cost the errors their 7th digit."""
 

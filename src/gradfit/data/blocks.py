@@ -1,6 +1,7 @@
 """Some rows of a design matrix in one storage format, and the products taken with them."""
 
 from functools import cached_property
+from operator import imul
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -89,7 +90,10 @@ class DenseBlock:
         xp = namespace(self.array)
         dtype = xp.float32 if single else xp.float64
         # Centre before rounding to float32, or a large offset would take all the digits.
-        if xp is np:
+        copied = single or bool(centre.any())
+        if not copied:
+            Z = self.loaded().array
+        elif xp is np:
             Z = np.subtract(self.array, centre, out=np.empty_like(self.array, dtype=dtype))
         else:
             Z = xp.astype(self.dense() - beside(self.array, centre), dtype, copy=False)
@@ -97,7 +101,7 @@ class DenseBlock:
             root = xp.ones(Z.shape[0], dtype=dtype, device=Z.device)
         else:
             root = xp.astype(xp.sqrt(h), dtype, copy=False)
-            Z *= root[:, None]
+            Z = imul(Z, root[:, None]) if copied else Z * root[:, None]
         gram, sums = product(Z.T, Z), product(root, Z)
         return xp.astype(gram, xp.float64, copy=False), xp.astype(sums, xp.float64, copy=False)
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -69,7 +69,13 @@ class Rows(NamedTuple):
         if self.on_device:
             height = DEVICE_ENTRIES / per_row
         elif not isinstance(X, DenseBlock):
-            height = max(CACHE_ENTRIES / 2, p * min(p, 4096) if tall else 8 * p) / per_row
+            height = (
+                max(
+                    CACHE_ENTRIES / 2,
+                    p * min(p, 4096) if tall else min(8 * p, max(p, X.entries / 2)),
+                )
+                / per_row
+            )
         else:
             per_row *= 1 if X.array.dtype == np.float64 else 1.5  # for the converted copy
             by_column = p > 1 and X.array.strides[0] < X.array.strides[1]
@@ -204,6 +210,10 @@ class MemorySource(Source):
         return _shuffled(self.rows, random, height)
 
     def without_X(self) -> Source:
+        return self._targets
+
+    @cached_property
+    def _targets(self) -> Source:
         return self.updated(_without_X)
 
     def thinned(self, step: int) -> Source:

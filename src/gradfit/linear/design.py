@@ -13,7 +13,7 @@ from gradfit.errors import InputError
 from gradfit.linear.factors import NullSpace
 from gradfit.linear.losses import Huber, Loss, Softmax, Squared
 from gradfit.linear.objective import Objective
-from gradfit.linear.planner import Plan, Shape, plan
+from gradfit.linear.planner import MODEST_WIDTH, Plan, Shape, plan
 from gradfit.linear.survey import LARGEST, Moments, moments, unusable_value
 from gradfit.linear.targets import NO_WEIGHT, Baseline, baseline
 from gradfit.namespace import Floats
@@ -209,6 +209,7 @@ def survey(
         levels=max(map(len, dataset.categories), default=0),
         on_device=source.on_device,
         sparse=source.sparse,
+        inferred=dataset.tabular and source.shape[1] <= MODEST_WIDTH,
     )
     # Unless they define the problem, rough moments will do, so long as every column varies.
     step = (shape.rows // SURVEY_ROWS) | 1
@@ -224,7 +225,14 @@ def survey(
     if intercept and shift is not None:
         # Folding a large offset into the intercept would cancel the digits that matter.
         centre, shifted = columns.mean - shift, source.with_X(lambda X: X.shifted(shift))
-    J = Objective(shifted, loss, intercept, 1.0 if summed else 1 / base.total, centre)
+    # Centring late saves a copy of each block and costs two digits, which a small fit would miss.
+    needs_every_digit = shape.small and shape.quadratic
+    near = (
+        centre is not None
+        and not needs_every_digit
+        and bool((abs(centre) <= 10 * columns.sd).all())
+    )
+    J = Objective(shifted, loss, intercept, 1.0 if summed else 1 / base.total, centre, near=near)
     return Design(dataset, source, J, columns, base, shape, standardize)
 
 

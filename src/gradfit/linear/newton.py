@@ -16,6 +16,7 @@ from gradfit.optimize.lbfgs import lbfgs
 from gradfit.optimize.problem import Point, dot
 from gradfit.optimize.proximal import least_subgradient, orthant_lbfgs
 from gradfit.optimize.run import Iterate
+from gradfit.optimize.stopping import TOLERANCE
 
 
 class PreconditionedDescent:
@@ -31,8 +32,10 @@ class PreconditionedDescent:
         self._spent: Counter[Rung] = Counter()
         self._programmed = False
         # Each remembered step costs four sweeps over θ, which on wide data add up to a pass.
-        shape = ladder.design.shape
-        self._memory = 20 if shape.small else min(max(shape.entries // (40 * self.J.size), 4), 20)
+        shape, least = ladder.design.shape, 2 if self.J.quadratic else 4
+        affordable = max(shape.entries // (40 * self.J.size), least)
+        self._memory = 20 if shape.small else min(affordable, 20)
+        self._confirmed = False
         self.runaway: Floats | None = None
         """A direction along which the cost falls for ever, once one is found."""
 
@@ -89,7 +92,7 @@ class PreconditionedDescent:
         g = self._gradient(here)
         distance, self.evidence = self.M.distance(g / self.judge.unit)
         distance = self.judge.floored(here.theta, distance, self.M.caution)
-        if self.J.quadratic:
+        if self.J.quadratic or self._confirmed:
             return distance
         if self._age == 0 and self._runs_away(here, stuck=distance == np.inf):
             return np.inf
@@ -100,7 +103,9 @@ class PreconditionedDescent:
             self._restart(here)
             return self._distance(here)
         step = 2 * exp(min(drift, MAX_DRIFT)) * self.judge.length(self.J, self.M.solve(g))
-        return self.judge.floored(here.theta, max(distance, step), self.M.caution)
+        distance = self.judge.floored(here.theta, max(distance, step), self.M.caution)
+        self._confirmed = distance <= min(self.judge.goal, TOLERANCE)
+        return distance
 
     def _runs_away(self, here: Point, stuck: bool) -> bool:
         if self.J.loss.linked and self.J.l2 is None and self.l1 is None:

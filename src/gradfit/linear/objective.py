@@ -62,6 +62,8 @@ class Objective:
     centre: Floats | None = None
     l2: Floats | None = None
     meter: Meter = field(default_factory=Meter)
+    near: bool = False
+    """Whether the centre is so near zero that a float64 Gram matrix can be centred afterwards."""
 
     @property
     def quadratic(self) -> bool:
@@ -112,7 +114,12 @@ class Objective:
         """
         loss = self.loss
         w, b = (None, None) if theta is None or self.quadratic else self.unpack(theta)
-        centre = np.zeros(self.source.shape[1]) if self.centre is None else self.centre
+        late = self.centre if self.near and not single else None
+        centre = (
+            np.zeros(self.source.shape[1])
+            if self.centre is None or late is not None
+            else self.centre
+        )
 
         def kernel(rows: Rows) -> tuple[tuple[Array, ...], ...]:
             X = rows.X if w is None else rows.X.loaded()
@@ -124,11 +131,18 @@ class Objective:
 
         grams = self.counted().reduce(kernel, tall=True)
         stays = resident and len(grams) == 1 and self.size > RESIDENT_ABOVE
-        matrices = [self._bordered(*(parts if stays else map(to_host, parts))) for parts in grams]
+        matrices = [
+            self._bordered(late, *(parts if stays else map(to_host, parts))) for parts in grams
+        ]
         mass = self.factor * sum(float(total) for *_, total in grams)
         return Hessian(matrices[0] if w is None else loss.hessian(matrices), mass)
 
-    def _bordered(self, gram: Array, sums: Array, total: Array) -> Array:
+    def _bordered(self, centre: Floats | None, gram: Array, sums: Array, total: Array) -> Array:
+        """With the intercept's row and column, and moved to `centre` if one is given."""
+        if centre is not None:
+            centre, uncentred = beside(gram, centre), sums
+            sums = sums - float(total) * centre
+            gram = gram - uncentred[:, None] * centre - centre[:, None] * sums
         if not self.intercept:
             return gram * self.factor
         whole = namespace(gram).empty((self.size, self.size), dtype=gram.dtype, device=gram.device)
@@ -152,7 +166,14 @@ class Objective:
 
     def on(self, source: Source) -> "Objective":
         return Objective(
-            source, self.loss, self.intercept, self.factor, self.centre, self.l2, self.meter
+            source,
+            self.loss,
+            self.intercept,
+            self.factor,
+            self.centre,
+            self.l2,
+            self.meter,
+            self.near,
         )
 
     def thinned(self, step: int) -> "Objective":

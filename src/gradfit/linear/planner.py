@@ -8,6 +8,8 @@ SMALL = 1_100_000
 """With up to this many entries, a fit goes on to the limit of float64."""
 FACTOR_LIMIT = 8192
 """The side of the largest matrix that is ever factored."""
+MODEST_WIDTH = 300
+"""Tables with up to this many columns get standard errors without asking."""
 STEPS = (3, 5, 7, 11, 13, 17, 23, 31, 43, 61, 89, 127, 181, 251)
 """Primes, so that a sample does not fall into step with a period in the rows."""
 
@@ -27,10 +29,18 @@ class Shape(NamedTuple):
     """The indicator columns of the largest category."""
     on_device: bool = False
     sparse: bool = False
+    inferred: bool = False
+    """Whether standard errors, which need the exact Hessian, are likely to follow."""
 
     @property
     def small(self) -> bool:
         return self.entries <= SMALL
+
+    @property
+    def exact_first(self) -> bool:
+        """Whether a rough factor would save nothing. A GPU's float64 is as fast as its float32."""
+        free = (self.inferred and not self.ridge) or (self.on_device and self.columns <= 150)
+        return self.small or (self.quadratic and free)
 
     @property
     def dense(self) -> bool:
@@ -81,7 +91,7 @@ def plan(shape: Shape) -> Plan:
     else:
         patience = 8 + 2 * _iterations(shape, step)
         sampled = (Rung("single", step, patience), Rung("double", step, patience))
-        rough = (*(sampled if step > 1 else ()), *(() if shape.small else (Rung("single"),)))
+        rough = (*(sampled if step > 1 else ()), *(() if shape.exact_first else (Rung("single"),)))
         factors = (*rough, Rung("double"), Rung("qr"))
     # A diagonal gives way once it has used as many passes as the dearest factor would cost.
     wide = (Rung("diagonal", patience=min(max(20 * price, 150), 7000)), *factors)
@@ -111,7 +121,7 @@ def _iterations(shape: Shape, step: int) -> float:
 
 def _best_step(shape: Shape) -> int:
     """The sampling step that costs the fewest passes in all."""
-    if shape.small or not shape.in_memory:
+    if shape.exact_first or not shape.in_memory:
         return 1
     hessians = shape.gram_passes(single=True) * (1 if shape.quadratic else 3)
     on_sample = 4 if shape.quadratic else 12

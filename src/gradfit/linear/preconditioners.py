@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import inf
+from functools import cached_property
+from math import inf, sqrt
 from typing import Protocol
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from gradfit.data.sources import Rows
 from gradfit.linear.objective import Objective, predictor, weighted
 from gradfit.namespace import Array, Floats, beside, namespace, to_host
-from gradfit.optimize.problem import dot, norm
+from gradfit.optimize.problem import norm
 
 FACTOR, BOUND, ESTIMATE = "a matrix factor", "the bound that l2 gives", "an estimate"
 
@@ -75,6 +76,13 @@ class Diagonal:
     mass: float
     caution: float = 1e4
 
+    @cached_property
+    def _inverses(self) -> Floats:
+        """For the estimate and the bound: with e = (H + l2)⁻¹g, eᵀHe ≤ gᵀg / (4·l2) for any H."""
+        l2 = np.zeros(1) if self.l2 is None else self.l2
+        floor = np.where(l2 > 0, 4 * l2, self.mass)
+        return 1 / np.hstack(np.broadcast_arrays(self.variance, floor)).T.copy()
+
     def _decoupled(self, g: Floats) -> Floats:
         return g if self.mean is None else g - self.mean * g[0]
 
@@ -88,12 +96,11 @@ class Diagonal:
         return step
 
     def distance(self, g: Floats) -> tuple[float, str]:
-        g = self._decoupled(g)
-        estimate = self.caution * (dot(g, g / self.variance) / self.mass) ** 0.5
+        squares = self._decoupled(g) ** 2
+        estimate = self.caution * sqrt((self._inverses[0] @ squares).sum() / self.mass)
         if self.l2 is None:
             return estimate, ESTIMATE
-        # With e = (H + l2)⁻¹g, eᵀHe ≤ gᵀg / (4·l2) for any H.
-        bound = (dot(g, g / np.where(self.l2 > 0, 4 * self.l2, self.mass)) / self.mass) ** 0.5
+        bound = sqrt((self._inverses[1] @ squares).sum() / self.mass)
         return min((bound, BOUND), (estimate, ESTIMATE))
 
 
