@@ -121,21 +121,20 @@ def prepare(
     try:
         # Overflow and NaN are looked for where they matter, and get messages of their own.
         with np.errstate(all="ignore"):
-            source, chosen, labels = encode(dataset, chosen)
-            unseen = None
+            encoded, unseen = encode(dataset, chosen), None
             if holdout:
-                _require_both_sides(holdout, source.shape[0])
+                _require_both_sides(holdout, dataset.source.shape[0])
                 part = Part(0.0, holdout, seed)
-                source, unseen = part.weighted(source, False), part.weighted(source, True)
+                unseen = part.weighted(encoded.source, inside=True)
+                encoded = encoded._replace(source=part.weighted(encoded.source, inside=False))
             design = survey(
                 dataset,
-                source,
-                chosen,
+                encoded,
                 intercept=bool(intercept),
                 standardize=standardize,
                 summed=cost == "sum",
             )
-            yield Task(design, lasso, ridge, labels, unseen, seed)
+            yield Task(design, lasso, ridge, encoded.labels, unseen, seed)
     finally:
         dataset.source.close()
 

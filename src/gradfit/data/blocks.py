@@ -1,7 +1,6 @@
 """Some rows of a design matrix in one storage format, and the products taken with them."""
 
 from functools import cached_property
-from operator import imul
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -101,7 +100,10 @@ class DenseBlock:
             root = xp.ones(Z.shape[0], dtype=dtype, device=Z.device)
         else:
             root = xp.astype(xp.sqrt(h), dtype, copy=False)
-            Z = imul(Z, root[:, None]) if copied else Z * root[:, None]
+            if copied:
+                Z *= root[:, None]
+            else:
+                Z = Z * root[:, None]
         gram, sums = product(Z.T, Z), product(root, Z)
         return xp.astype(gram, xp.float64, copy=False), xp.astype(sums, xp.float64, copy=False)
 

@@ -114,7 +114,9 @@ class Source(ABC):
     sparse: bool = False
     """Whether a sample of the rows is a copy, as that of sparse ones is."""
     in_memory: bool = False
-    """Whether part of the rows can be visited at that part of the cost of a pass."""
+    """Whether `blocks` are views of this process's own arrays."""
+    can_thin: bool = False
+    """Whether part of the rows can be visited at about that part of the cost of a pass."""
 
     @abstractmethod
     def reduce(
@@ -155,8 +157,8 @@ class Source(ABC):
         return self.mapped(_without_X, 0)
 
     def thinned(self, step: int) -> "Source":
-        """Every `step`-th row. Only a source that is `in_memory` can offer this."""
-        raise NotImplementedError
+        """Every `step`-th row; here, of each block."""
+        return _Thinned(self, step)
 
     def close(self) -> None:  # noqa: B027
         """Release what the source holds outside this process's memory."""
@@ -174,7 +176,7 @@ def _without_X(rows: Rows) -> Rows:
 class MemorySource(Source):
     """Rows in this process's memory, or in a GPU's."""
 
-    in_memory = True
+    in_memory = can_thin = True
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
@@ -236,6 +238,7 @@ class MappedSource(Source):
         self.entries = source.entries * width // max(source.shape[1], 1)
         self.outputs, self.in_memory = source.outputs, source.in_memory
         self.on_device, self.sparse = source.on_device, source.sparse
+        self.can_thin = source.can_thin
 
     def reduce(
         self,
@@ -268,3 +271,12 @@ class _Redesigned(MappedSource):
 
     def without_X(self) -> Source:
         return self.source.without_X()
+
+
+class _Thinned(MappedSource):
+    def __init__(self, source: Source, step: int) -> None:
+        super().__init__(source, lambda rows: rows.take(slice(0, None, step)), None)
+        self.shape, self.entries = (-(-self.shape[0] // step), self.shape[1]), self.entries // step
+
+    def thinned(self, step: int) -> Source:
+        return _Thinned(self, step)

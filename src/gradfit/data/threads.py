@@ -5,7 +5,9 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from functools import cache, reduce
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -78,3 +80,13 @@ def map_reduce(
     shards = [range(n * k // count, n * (k + 1) // count) for k in range(count)]
     with serial_blas() as threads:
         return reduce(combine, _pool(threads, os.getpid()).map(fold, shards))
+
+
+def ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, each made on another thread while the one before it is in use."""
+    context = copy_context()
+    with ThreadPoolExecutor(1, thread_name_prefix="gradfit-reader") as reader:
+        coming = reader.submit(context.run, lambda: list(islice(items, 1)))
+        while made := coming.result():
+            coming = reader.submit(context.run, lambda: list(islice(items, 1)))
+            yield made.pop()

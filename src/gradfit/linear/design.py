@@ -11,11 +11,11 @@ from gradfit.data.sources import CACHE_ENTRIES, Source
 from gradfit.data.threads import serial_blas
 from gradfit.errors import InputError
 from gradfit.linear.factors import NullSpace
-from gradfit.linear.losses import Huber, Loss, Softmax, Squared
+from gradfit.linear.losses import Huber, Softmax, Squared
 from gradfit.linear.objective import Objective
 from gradfit.linear.planner import MODEST_WIDTH, Plan, Shape, plan
 from gradfit.linear.survey import LARGEST, Moments, moments, unusable_value
-from gradfit.linear.targets import NO_WEIGHT, Baseline, baseline
+from gradfit.linear.targets import NO_WEIGHT, Baseline, Encoded, baseline
 from gradfit.namespace import Floats
 from gradfit.optimize.problem import Point
 
@@ -162,7 +162,7 @@ class Design:
         exact = self if self.shape.small else replace(self, columns=moments(self.given))
         scale = exact.scale.copy()
         scale[: self.J.intercept] = 0
-        upper = np.linalg.qr(vectors * scale[:, None], mode="r")
+        upper = np.linalg.qr(vectors * scale[:, None]).R
         return NullSpace(np.linalg.solve(upper.T, vectors.T).T, scale)
 
     def unidentified(self, null: NullSpace) -> list[int]:
@@ -185,17 +185,17 @@ class Design:
 
 def survey(
     dataset: Dataset,
-    source: Source,
-    loss: Loss,
+    encoded: Encoded,
     *,
     intercept: bool,
     standardize: bool,
     summed: bool,
 ) -> Design:
-    """Look at as few rows as will do. `source` is the data set's, with its target encoded."""
+    """Look at as few rows as will do."""
+    source, loss, _, has_offset = encoded
     if source.shape[1] + intercept == 0:
         raise InputError("There are no features and no intercept, so there is nothing to fit.")
-    base = baseline(source, loss)
+    base = baseline(source, loss, has_offset)
     if base.total == 0:
         raise InputError(NO_WEIGHT)
     if not np.isfinite(base.sd + base.intercept).all():
@@ -204,6 +204,7 @@ def survey(
         *source.shape,
         source.entries,
         source.in_memory,
+        source.can_thin,
         quadratic=isinstance(loss, Squared),
         classes=loss.classes if isinstance(loss, Softmax) else 1,
         levels=max(map(len, dataset.categories), default=0),
@@ -213,7 +214,7 @@ def survey(
     )
     # Unless they define the problem, rough moments will do, so long as every column varies.
     step = (shape.rows // SURVEY_ROWS) | 1
-    rough = source.in_memory and shape.dense and not (standardize or shape.small) and step > 1
+    rough = source.can_thin and shape.dense and not (standardize or shape.small) and step > 1
     columns = moments(source.thinned(step)) if rough else None
     if columns is None or not (columns.sd > 0).all():
         columns = moments(source)

@@ -19,6 +19,7 @@ class Shape(NamedTuple):
     columns: int
     entries: int
     in_memory: bool
+    can_thin: bool
     quadratic: bool
     classes: int = 1
     """Of a softmax, whose Hessian couples them all."""
@@ -38,8 +39,12 @@ class Shape(NamedTuple):
 
     @property
     def exact_first(self) -> bool:
-        """Whether a rough factor would save nothing. A GPU's float64 is as fast as its float32."""
-        free = (self.inferred and not self.ridge) or (self.on_device and self.columns <= 150)
+        """Whether a rough factor would save nothing.
+
+        On a GPU or a cluster, a narrow Gram matrix takes little longer than any other pass.
+        """
+        elsewhere = self.on_device or not self.in_memory
+        free = (self.inferred and not self.ridge) or (elsewhere and self.columns <= 150)
         return self.small or (self.quadratic and free)
 
     @property
@@ -121,7 +126,7 @@ def _iterations(shape: Shape, step: int) -> float:
 
 def _best_step(shape: Shape) -> int:
     """The sampling step that costs the fewest passes in all."""
-    if shape.exact_first or not shape.in_memory:
+    if shape.exact_first or not shape.can_thin:
         return 1
     hessians = shape.gram_passes(single=True) * (1 if shape.quadratic else 3)
     on_sample = 4 if shape.quadratic else 12
@@ -135,7 +140,7 @@ def _best_step(shape: Shape) -> int:
 
 def working_step(shape: Shape, columns: int) -> int:
     """Likewise for the Hessian of an L1 fit's working set of so many `columns`."""
-    if shape.small or not (shape.in_memory and shape.dense):
+    if shape.small or not (shape.can_thin and shape.dense):
         return 1
     part = shape._replace(columns=columns, entries=shape.rows * columns)
     gathering = 1 + 3 * columns / shape.columns if columns < shape.columns else 0.0
@@ -152,6 +157,6 @@ def working_step(shape: Shape, columns: int) -> int:
 def scouting_step(shape: Shape) -> int | None:
     """The step of a small sample that shows cheaply which columns matter, if there is one."""
     unknowns = shape.columns * shape.classes
-    if shape.small or not (shape.in_memory and shape.dense and 100 < unknowns <= 2000):
+    if shape.small or not (shape.can_thin and shape.dense and 100 < unknowns <= 2000):
         return None
     return max((step for step in shape.steps if 20 * unknowns * step <= shape.rows), default=None)

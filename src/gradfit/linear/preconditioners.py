@@ -81,7 +81,7 @@ class Diagonal:
         """For the estimate and the bound: with e = (H + l2)⁻¹g, eᵀHe ≤ gᵀg / (4·l2) for any H."""
         l2 = np.zeros(1) if self.l2 is None else self.l2
         floor = np.where(l2 > 0, 4 * l2, self.mass)
-        return 1 / np.hstack(np.broadcast_arrays(self.variance, floor)).T.copy()
+        return np.ascontiguousarray(1 / np.hstack(np.broadcast_arrays(self.variance, floor)).T)
 
     def _decoupled(self, g: Floats) -> Floats:
         return g if self.mean is None else g - self.mean * g[0]

@@ -19,7 +19,8 @@ NO_WEIGHT = "Every weight is zero. Give some rows a positive weight."
 class Encoded(NamedTuple):
     source: Source
     loss: Loss
-    labels: tuple[Any, ...] | None
+    labels: tuple[Any, ...] | None = None
+    has_offset: bool = False
 
 
 def encode(dataset: Dataset, loss: Loss) -> Encoded:
@@ -39,12 +40,12 @@ def encode(dataset: Dataset, loss: Loss) -> Encoded:
         assert rows.weights is not None
         return rows.weights < 0
 
-    def faults(rows: Rows) -> tuple[Array, Array]:
+    def faults(rows: Rows) -> tuple[Array, Array, bool]:
         xp = namespace(rows.y)
         weights = 0 if rows.weights is None else xp.count_nonzero(negative_weight(rows))
-        return weights, xp.count_nonzero(negative(rows)) if counts else 0
+        return weights, xp.count_nonzero(negative(rows)) if counts else 0, rows.offset is not None
 
-    weights_wrong, counts_wrong = source.without_X().reduce(faults)
+    weights_wrong, counts_wrong, has_offset = source.without_X().reduce(faults)
     if weights_wrong and (found := first_row_where(source, negative_weight)):
         raise InputError(
             f"The weight at {dataset.place(found[0])} is {to_host(found[1].weights)[0, 0]:g}. "
@@ -55,7 +56,8 @@ def encode(dataset: Dataset, loss: Loss) -> Encoded:
             f"The target at {dataset.place(found[0])} is {to_host(found[1].y)[0, 0]:g}, but the "
             "loss 'poisson' needs counts, zero or more. Correct the row or choose another loss."
         )
-    return _classes(dataset) if isinstance(loss, Logistic) else Encoded(source, loss, None)
+    encoded = _classes(dataset) if isinstance(loss, Logistic) else Encoded(source, loss)
+    return encoded._replace(has_offset=bool(has_offset))
 
 
 def _classes(dataset: Dataset) -> Encoded:
@@ -91,9 +93,9 @@ def _classes(dataset: Dataset) -> Encoded:
     if not labels:
         raise InputError(NO_WEIGHT)
     if len(labels) < 2:
-        seen = f"only one class, {labels[0]!r}"
         raise InputError(
-            f"The rows with weight hold {seen}. The loss 'logistic' needs two or more."
+            f"The rows with weight hold only one class, {labels[0]!r}. "
+            "The loss 'logistic' needs two or more."
         )
 
     def relabel(rows: Rows) -> Rows:
@@ -121,9 +123,8 @@ class Baseline(NamedTuple):
     """The sd, or that of the target less the offset if it is smaller."""
 
 
-def baseline(source: Source, loss: Loss) -> Baseline:
+def baseline(source: Source, loss: Loss, has_offset: bool) -> Baseline:
     targets = source.without_X()
-    has_offset = bool(targets.reduce(lambda rows: int(rows.offset is not None)))
     if isinstance(loss, Softmax):
         total, shares, sd, _ = moments(targets, lambda rows: DenseBlock(loss.indicators(rows.y)))
         logs = np.log(np.maximum(shares, 0.5 / source.shape[0]))

@@ -92,6 +92,8 @@ def _check_options(X: Any, roles: Roles, read: Read) -> None:
 def _checked(
     start: int, classes: bool, X: Any, y: Any, weights: Any, offset: Any
 ) -> tuple[Rows, Labels]:
+    if isinstance(X, np.ndarray) and not X.flags.aligned:
+        X = X.copy(order="K")  # as it came off the network; BLAS would copy it in every product
     try:
         dataset = load_arrays(X, Roles(y, None, weights, offset, classes=classes), Read())
     except InputError as error:

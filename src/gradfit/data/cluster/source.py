@@ -66,6 +66,8 @@ class DaskSource(Source):
     Closing the source closes the `cluster`.
     """
 
+    can_thin = True
+
     def __init__(self, cluster: Cluster, chunks: Sequence[Any]) -> None:
         self._cluster, self._passes = cluster, 0
         chunks = cluster.kept(chunks)

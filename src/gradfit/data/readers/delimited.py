@@ -18,6 +18,7 @@ from gradfit.data.table.chunks import Chunk, Origin, Request, Table
 from gradfit.data.table.layout import HEAD_ROWS, Record, find_layout
 from gradfit.data.table.numbers import MARKS
 from gradfit.data.table.spelling import NO_NUMBER, PLAIN_NUMBER, is_missing, marks_of
+from gradfit.data.threads import ahead
 from gradfit.progress import report
 
 SIFTED_BYTES = 2**15
@@ -88,7 +89,7 @@ class _Delimited:
         body = Body(self._layout, f"{self._name}, line", request.keep_empty)
         numeric = self._plain_columns() & {*request.columns} - {*request.verbatim}
         line, rows = 1, 0
-        for block in self._text.blocks(self._block_bytes):
+        for block in ahead(self._text.blocks(self._block_bytes)):
             while block and line < self._layout.body_line:
                 block, line = block[block.find(b"\n") + 1 or len(block) :], line + 1
             pending = [squeezed(block, self._delimiter)] if block else []

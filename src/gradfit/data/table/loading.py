@@ -19,6 +19,7 @@ from gradfit.data.table.plan import Plan, expected_names
 from gradfit.data.table.prepare import Prepared, prepare
 from gradfit.data.table.schema import TableSchema
 from gradfit.data.table.store import Store
+from gradfit.data.threads import ahead, map_reduce
 
 
 class _Encoded(NamedTuple):
@@ -47,7 +48,7 @@ def load_frame(frame: Any, roles: Roles, read: Read) -> Dataset:
 def _load(table: Table, roles: Roles, read: Read, store: Store[Any]) -> Dataset:
     plan = Plan.of(table, roles, read)
     try:
-        store.extend(map(plan.cells, table.chunks(plan.request)))
+        store.extend(map(plan.cells, ahead(iter(table.chunks(plan.request)))))
         return _dataset(store, prepare(store, table, plan, roles, read))
     except BaseException:
         store.close()
@@ -104,11 +105,14 @@ def _joined(parts: list[Rows]) -> Rows:
 
 
 def _stacked(blocks: list[DenseBlock]) -> DenseBlock:
-    """One block from many, which leave the list as they are copied, to free their memory."""
-    stop = sum(block.shape[0] for block in blocks)
-    whole = np.empty((stop, blocks[0].shape[1]), order="F")
-    while blocks:
-        part = blocks.pop().array
-        whole[stop - len(part) : stop] = part
-        stop -= len(part)
+    """One block from many, which are let go as they are copied, to free their memory."""
+    edges = np.cumsum([0, *(block.shape[0] for block in blocks)])
+    whole = np.empty((edges[-1], blocks[0].shape[1]), order="F")
+    waiting = dict(enumerate(blocks))
+    blocks.clear()
+
+    def move(k: int) -> None:
+        whole[edges[k] : edges[k + 1]] = waiting.pop(k).array
+
+    map_reduce(move, lambda a, b: None, range(len(waiting)))
     return DenseBlock(whole)

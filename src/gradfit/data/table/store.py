@@ -7,6 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from gradfit.data.memory import fits
 from gradfit.data.spool import Spool
+from gradfit.data.threads import map_reduce
 from gradfit.progress import report
 
 
@@ -57,6 +58,9 @@ class Store(Generic[Part]):
 
     def total(self, tally: Callable[[Part], Tally]) -> Tally:
         """The sum of `tally` over the chunks, in order."""
+        if self.spool is None:
+            total: Tally = map_reduce(tally, iadd, self._held)
+            return total
         return reduce(iadd, map(tally, self))
 
     def update(self, change: Callable[[Part], Any]) -> None:
