@@ -11,7 +11,7 @@ from gradfit.model import Model
 from gradfit.namespace import Floats
 from gradfit.terminal import aligned, printable
 from gradfit.verdict import INTERCEPT
-from gradfit.wording import counted
+from gradfit.wording import counted, shortened
 
 ALL_UP_TO = 40
 """A model with more coefficients than this shows only the `LARGEST_FEW`."""
@@ -141,9 +141,7 @@ def _name_of(model: Model, row: int) -> str:
 
 
 def _shortened(name: str) -> str:
-    """The end stays, since it tells one level or power from another."""
-    half = LONGEST_NAME // 2
-    return name if len(name) <= LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
+    return shortened(name, LONGEST_NAME)
 
 
 def _inference_cells(

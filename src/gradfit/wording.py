@@ -12,6 +12,12 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
+def shortened(name: str, longest: int) -> str:
+    """The end stays, since it tells one level or power from another."""
+    half = longest // 2
+    return name if len(name) <= longest else f"{name[: half - 1]}…{name[-half:]}"
+
+
 def listed(items: Iterable[str], limit: int = 8) -> str:
     items = list(items)
     if len(items) > limit:

@@ -217,10 +217,38 @@ def test_bad_usage_gets_one_message_and_harms_no_file(run, line, message):
     assert [path.read_bytes() for path in Path().iterdir()] == [before]
 
 
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        ("JSON", '[{"x":1,"y":2},{"x":2,"y":5}]'),
+        ("JSON", '{"x":1,"y":2}\n{"x":2,"y":5}\n{"x":3,"y":6}\n'),
+        ("JSON", '\ufeff{\n  "x": [1, 2],\n  "y": [2, 5]\n}\n'),
+        ("JSON", "[[1, 2],\n [2, 5]]\n"),
+        ("HTML", "<!DOCTYPE html>\n<title>Not found</title>\n"),
+        ("HTML", '<table border="1">\n<tr><td>1</td></tr>\n</table>\n'),
+        ("XML", '<?xml version="1.0"?>\n<data/>\n'),
+    ],
+)
+def test_markup_is_refused_by_name(run, language, text):
+    Path("data.csv").write_bytes(text.encode())
+    result = run("fit data.csv")
+    assert result.code == 2
+    assert f"data.csv is {language}," in result.err
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("[x]", ""), ("{x}", ""), ("<x>", ""), ("<table>", "--delimiter ,")]
+)
+def test_a_name_in_brackets_is_not_markup(run, name, options):
+    Path("data.csv").write_text(f"{name},y\n1,2\n2,5\n3,6\n")
+    assert run(f"fit data.csv {options}").code == 0
+
+
 def test_demo_recovers_its_rule_and_leaves_nothing_behind(run):
     result = run("demo")
     area = next(line for line in result.out.splitlines() if line.startswith("area"))
     assert result.code == 0
     assert float(area.split()[1]) == pytest.approx(2.5, abs=0.1)
     assert "id,prediction" in result.out
+    assert result.err.count("Baselines") == 1
     assert list(Path().iterdir()) == [Path("sales.csv")]

@@ -1,7 +1,9 @@
 """What only a real process shows: imports, pipes, signals and a terminal."""
 
+import gzip
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -13,6 +15,7 @@ pty = pytest.importorskip("pty", reason="these tests need POSIX signals and term
 
 GRADFIT = [sys.executable, "-m", "gradfit"]
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+SIGNALS = [(signal.SIGINT, 130), (signal.SIGTERM, 143)]
 
 
 def imported_by(*args):
@@ -74,7 +77,34 @@ def test_a_terminal_shows_progress_and_ctrl_c_gives_the_fit_so_far(run):
     assert len(result["cost_history"]) == result["iterations"] + 1 > 1
 
 
-@pytest.mark.parametrize(("sent", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize(("sent", "code"), SIGNALS)
+def test_a_signal_ends_the_reading_threads_and_leaves_no_files(tmp_path, sent, code):
+    large = tmp_path / "large.csv.gz"
+    large.write_bytes(gzip.compress(b"x,y\n") + gzip.compress(b"1,2\n2,5\n3,6\n" * 10**5) * 5000)
+    screen, terminal = pty.openpty()
+    with subprocess.Popen(
+        [*GRADFIT, "fit", large, "--memory", "64MB"],
+        stderr=terminal,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+    ) as fit:
+        try:
+            shown = b""
+            while b"reading" not in shown:
+                assert select.select([screen], [], [], 60)[0]
+                shown += os.read(screen, 1000)
+            fit.send_signal(sent)
+            assert fit.wait(timeout=20) == code
+            while select.select([screen], [], [], 0)[0]:
+                shown += os.read(screen, 1000)
+        finally:
+            fit.kill()
+            os.close(screen)
+            os.close(terminal)
+    assert b"Traceback" not in shown
+    assert list(tmp_path.iterdir()) == [large]
+
+
+@pytest.mark.parametrize(("sent", "code"), SIGNALS)
 def test_a_signal_ends_a_wait_for_input_and_leaves_no_files(run, tmp_path, sent, code):
     run("fit sales.csv -o m.json")
     with subprocess.Popen(

@@ -12,7 +12,7 @@ from data.tables import Loaded, written
 from gradfit.data.blocks import DenseBlock, SplitBlock
 from gradfit.data.dataset import Read, Roles
 from gradfit.data.load import load
-from gradfit.errors import InputError
+from gradfit.errors import DataWarning, InputError
 
 
 def column(folder, cells, delimiter=",", **options):
@@ -163,6 +163,15 @@ def test_class_labels(tmp_path, cells, labels, y):
     text = "x,y\n" + "".join(f"{i},{cell}\n" for i, cell in enumerate(cells))
     loaded = Loaded(written(tmp_path, text), classes=True)
     assert (loaded.dataset.labels, loaded.y.tolist()) == (labels, y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_series_in_another_order_than_the_frame_is_warned_of():
+    frame, y = pd.DataFrame({"x": [1.0, 2, 4]}), pd.Series([3.0, 5, 9])
+    with pytest.warns(DataWarning, match="index of the target is in another order"):
+        assert Loaded(frame, y[::-1]).y.tolist() == [9, 5, 3]
+    for quiet in (y, y.set_axis([7, 8, 9]), y.set_axis(list("abc")), y.tolist()):
+        assert Loaded(frame, quiet).y.tolist() == [3, 5, 9]
 
 
 def test_the_types_of_a_pandas_frame():

@@ -95,7 +95,7 @@ def test_text_variants_give_the_clean_design(tmp_path, variant, target):
 @pytest.mark.parametrize(
     ("variant", "said"),
     [
-        ("decimal commas", "semicolons, decimal commas"),
+        ("decimal commas", "semicolon-separated text, decimal commas"),
         ("title", "'Flats by city'"),
         ("total", "closing row 'Total'"),
         ("units row", "units on line 2"),

@@ -152,6 +152,13 @@ def test_the_path_runs_from_nothing_to_least_squares_above_the_validation_curve(
         assert axes.lines[-1].get_xdata() == pytest.approx([model.l1])
 
 
+@pytest.mark.parametrize(("noise", "scale"), [(1.0, "linear"), (0.01, "log")])
+def test_a_validation_loss_that_falls_far_gets_a_log_scale(cloud, noise, scale):
+    X, _ = cloud
+    y = X[:, 0] / X[:, 0].std() + np.random.default_rng(99).normal(0, noise, len(X))
+    assert plots.validation(gradfit.fit(X, y, l1="cv")).axes[0].get_yscale() == scale
+
+
 PROBLEMS = {
     "three classes": lambda X, y: (X, np.digitize(y, [0, 2]), {"loss": "logistic"}),
     "counts": lambda X, y: (X, abs(y).round(), {"loss": "poisson", "offset": X[:, 0] / 9}),

@@ -21,9 +21,9 @@ STEPS = {
         fit,
         "fit houses.csv --target price -o model.json",
     ),
-    "Plain gradient descent on the same table is still far off after 1,000 steps, and says so:": (
+    "Plain gradient descent, on two columns, is still far off after 1,000 steps, and says so:": (
         fit,
-        "fit houses.csv --target price --method gd --max-iter 1000",
+        "fit houses.csv --target price --features area,age --method gd --max-iter 1000",
     ),
     "The saved model prices three new houses:": (predict, "predict model.json new.csv --carry id"),
 }

@@ -143,7 +143,7 @@ class Dataset:
     labels: tuple[Any, ...] | None = None
     """For a target that is not numeric, its sorted labels; `y` then holds positions among them."""
     description: str = ""
-    """One line on what was read, such as `sales.csv: semicolons, decimal commas`."""
+    """One line on what was read, such as `sales.csv: tab-separated text, decimal commas`."""
     notes: tuple[str, ...] = ()
     rows_dropped: int = 0
     tabular: bool = False

@@ -17,6 +17,7 @@ from matplotlib.text import Text
 from gradfit.errors import InputError
 from gradfit.output import atomically
 from gradfit.terminal import printable
+from gradfit.wording import shortened
 
 FORMATS = ("png", "svg", "pdf")
 WIDTH = 6.0
@@ -82,8 +83,7 @@ def caption(axes: Axes, title: str, note: str = "") -> None:
 
 def label(name: object, longest: int = LONGEST_NAME) -> str:
     """A user's text on one short line."""
-    text, half = printable(str(name)), longest // 2
-    return text if len(text) <= longest else f"{text[: half - 1]}…{text[-half:]}"
+    return shortened(printable(str(name)), longest)
 
 
 def literal(name: object, longest: int = LONGEST_NAME) -> str:

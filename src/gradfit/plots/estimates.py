@@ -110,6 +110,8 @@ def _draw_validation(axes: Axes, tried: Validation) -> None:
     _mark_strength(axes, strengths[best])
     label = f"chosen: {tried.along} = {strengths[best]:.3g}"
     axes.plot(strengths[best], loss[best], "o", color=ORANGE, markersize=7, label=label)
+    if 0 < 100 * loss[best] < np.max(loss):  # or the region of the minimum would look flat
+        axes.set_yscale("log")
     axes.set_ylabel("mean loss on unseen rows")
     axes.legend()
 

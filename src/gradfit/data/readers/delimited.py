@@ -12,7 +12,7 @@ from gradfit.data.dataset import Read
 from gradfit.data.files import HEAD_BYTES, File
 from gradfit.data.memory import chunk_bytes
 from gradfit.data.readers.delimiters import NAMES, find_delimiter, split, squeezed
-from gradfit.data.readers.text import TextFile, inside_quotes, not_text
+from gradfit.data.readers.text import TextFile, inside_quotes, not_text, refuse_markup
 from gradfit.data.table.body import Body
 from gradfit.data.table.chunks import Chunk, Origin, Request, Table
 from gradfit.data.table.layout import HEAD_ROWS, Record, find_layout
@@ -37,6 +37,8 @@ class _Delimited:
     def __init__(self, file: File, read: Read, expected: Collection[str]) -> None:
         self._name, self._text = file.name, TextFile(file, read.encoding)
         self._block_bytes = chunk_bytes(read.memory) // 4
+        if not read.delimiter:
+            refuse_markup(file)
         head = self._head()
         if len(_CONTROL_CODES.findall(head[:4096])) > max(len(head[:4096]) // 20, 1):
             raise not_text(file)
@@ -52,7 +54,7 @@ class _Delimited:
         spellings = Counter(cell for column in layout.sample for cell in column if cell)
         self._null = next((cell for cell, _ in spellings.most_common() if is_missing(cell)), None)
 
-        traits = [NAMES.get(self._delimiter, f"split at {self._delimiter}")]
+        traits = [f"{NAMES.get(self._delimiter, repr(self._delimiter))}-separated text"]
         traits += [] if layout.headings else ["no header"]
         self.table = Table(
             file.name,

@@ -14,7 +14,7 @@ from gradfit.data.table.names import folded
 from gradfit.data.table.spelling import is_missing, is_value
 from gradfit.errors import InputError
 
-NAMES = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+NAMES = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
 """The delimiters that are tried. Each is less likely than the next to stand in a cell."""
 
 

@@ -1,5 +1,6 @@
 """Tables that are already in memory: pandas and Polars frames, and plain rows or columns."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,7 @@ from gradfit.data.table import names
 from gradfit.data.table.chunks import Chunk, Origin, Request, Table
 from gradfit.data.table.plan import is_name
 from gradfit.data.table.spelling import as_text
-from gradfit.errors import InputError
+from gradfit.errors import DataWarning, InputError
 from gradfit.wording import counted, quoted
 
 _FRAME, _INPUT = "the frame", "the input"
@@ -28,6 +29,13 @@ def open_with_roles(frame: Any, roles: Roles) -> tuple[Table, Roles]:
         if values is None or is_name(values):
             continue
         values = _one_column(values, role)
+        if _is_reordered(values, frame):
+            warnings.warn(
+                f"The index of the {role} is in another order than the frame's, and rows are "
+                "paired by position. To pair them by index, pass series.loc[frame.index].",
+                DataWarning,
+                stacklevel=2,
+            )
         name = names.tidy(getattr(values, "name", None) or default)
         if not (name in columns and _series(columns[name]).equals(_series(values))):
             while name in columns:
@@ -108,6 +116,14 @@ def _one_column(values: Any, role: str) -> Any:
             "Pass arrays to fit several targets at once."
         )
     return array.ravel()
+
+
+def _is_reordered(values: Any, frame: Any) -> bool:
+    """Whether a pandas series has the row labels of a pandas frame, but in another order."""
+    if not (hasattr(values, "loc") and hasattr(frame, "loc")):
+        return False
+    ours, theirs = frame.index, values.index
+    return len(ours) == len(theirs) and not ours.equals(theirs) and set(ours) == set(theirs)
 
 
 def _series(values: Any) -> pl.Series:

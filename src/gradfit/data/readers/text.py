@@ -14,6 +14,12 @@ LONGEST_LINE = 32_000_000
 LONGEST_CELL = 2**20
 """How far a block grows in search of a closing quote."""
 
+_MARKUP = {
+    "JSON": re.compile(rb"""[\s\[]*\{\s*"[^"\n]*"\s*:|\s*\[\s*\[\s*[-\d"]"""),
+    "HTML": re.compile(rb"\s*<(?:!doctype html|html|table)[\s>]", re.IGNORECASE),
+    "XML": re.compile(rb"\s*<\?xml\s"),
+}
+
 
 class TextFile:
     def __init__(self, file: File, encoding: str | None) -> None:
@@ -86,6 +92,17 @@ class TextFile:
 
 def inside_quotes(text: bytes, position: int) -> bool:
     return b'"' in text and text.count(b'"', 0, position) % 2 == 1
+
+
+def refuse_markup(file: File) -> None:
+    """Such text would split into cells of a sort, and fail later with a misleading message."""
+    head = file.head().removeprefix(codecs.BOM_UTF8)
+    for language, start in _MARKUP.items():
+        if start.match(head):
+            raise InputError(
+                f"{file.name} is {language}, which gradfit does not read as data. Save the table "
+                "as CSV or Parquet; if it is delimited text after all, give --delimiter."
+            )
 
 
 def not_text(file: File) -> InputError:

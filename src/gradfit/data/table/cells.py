@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,16 @@ from numpy.typing import NDArray
 from gradfit.data.table.chunks import Chunk, Origin
 from gradfit.data.table.dates import SECONDS_A_DAY
 from gradfit.data.table.spelling import number_label
+from gradfit.data.threads import ahead
 from gradfit.errors import InputError
 from gradfit.namespace import Floats
 from gradfit.wording import quoted
+
+
+@cache
+def _introduce_polars_to_numpy() -> None:
+    """Polars panics if Ctrl-C lands in its first conversion, so make that where no signal can."""
+    list(ahead(map(pl.Series.to_numpy, [pl.Series([0.0])])))
 
 
 class Text(NamedTuple):
@@ -68,6 +76,7 @@ class Cells:
         """The `columns` of a chunk. Those among `labels` become text, whatever their type."""
         stored = {column.name: column for column in chunk.frame.get_columns()}
         numeric, texts, dates = [], {}, set()
+        _introduce_polars_to_numpy()
         for name in columns:
             column, dtype = stored[name], stored[name].dtype
             if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
