@@ -168,7 +168,7 @@ def test_a_loose_rule_or_a_callback_gives_stopped():
 def test_divergence_carries_the_history_and_the_stable_rate():
     with pytest.raises(DivergenceError) as raised:
         minimize(rosen, [-1.2, 1], rosen_der, method=GD(0.01))
-    limit = 2 / np.linalg.eigvalsh(optimize.rosen_hess([1.0, 1.0]))[-1]
+    limit = 2 / np.linalg.eigvalsh(optimize.rosen_hess(np.ones(2)))[-1]
     assert raised.value.stable_rate == pytest.approx(limit, rel=1e-3)
     assert raised.value.history.cost[0] == pytest.approx(24.2)
 

@@ -22,7 +22,7 @@ try:
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
-        "gradfit.sklearn needs scikit-learn 1.6 or later: pip install 'gradfit[sklearn]'"
+        "gradfit.sklearn needs scikit-learn 1.9 or later: pip install 'gradfit[sklearn]'"
     ) from error
 
 __all__ = ["GradfitClassifier", "GradfitRegressor"]
