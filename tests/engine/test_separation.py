@@ -163,6 +163,33 @@ def test_a_far_outlier_on_the_right_side_is_no_separation(far, loss):
     np.testing.assert_allclose(model.theta, without.theta, atol=1e-6)
 
 
+def with_a_fill_value(loss, n, p, size):
+    """The optimum of the other rows fits the filled one, which lies outside any sample."""
+    X, y = problem(loss, n, p)
+    X[1], y[1] = 0, 0
+    without = fit(np.delete(X, 1, axis=0), np.delete(y, 1), loss)
+    X[1, 2] = -size * np.sign(without.coef[2])
+    return X, y, without
+
+
+@SIZES
+@pytest.mark.filterwarnings("ignore::gradfit.ConvergenceWarning")
+@pytest.mark.parametrize("size", [1e15, 1e20])
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+def test_a_fill_value_is_no_separation(n, p, size, loss):
+    X, y, without = with_a_fill_value(loss, n, p, size)
+    model = fit(X, y, loss)
+    assert model.status != "unbounded"
+    np.testing.assert_allclose(model.theta, without.theta, atol=1e-5)
+
+
+@SIZES
+def test_a_value_too_large_to_square_is_no_separation(n, p):
+    X, y, _ = with_a_fill_value("logistic", n, p, 1e200)
+    with pytest.raises(gradfit.InputError, match="row 1, column x2"):
+        fit(X, y, "logistic")
+
+
 def has_direction_of_recession(X, y, loss):
     """By linear programming: can some rows gain for ever while none loses?"""
     Z = np.column_stack([np.ones(len(y)), X])

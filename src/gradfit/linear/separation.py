@@ -5,7 +5,8 @@ import numpy as np
 from gradfit.data.sources import Rows
 from gradfit.linear.design import Design
 from gradfit.linear.evidence import where_weighted
-from gradfit.linear.objective import Objective, affine, predictor
+from gradfit.linear.objective import affine, predictor
+from gradfit.linear.survey import unusable_value
 from gradfit.namespace import Array, Floats, namespace, to_host
 from gradfit.optimize.problem import Point, dot
 
@@ -19,20 +20,21 @@ def runaway(design: Design, here: Point, step: Floats, gain: float, stuck: bool)
     `gain` is the share of the first cost that the Newton `step` promises to remove. Under
     separation it vanishes while the step does not, and the step comes to be the direction.
     """
-    J, rows = design.J, design.shape.rows
-    if gain <= 1e-9 and recedes(J, here, step, 1e-6 if stuck or gain * rows < 1e-11 else 0.0):
+    rows = design.shape.rows
+    if gain <= 1e-9 and recedes(design, here, step, 1e-6 if stuck or gain * rows < 1e-11 else 0.0):
         return step
     fits_every_row = here.cost / design.mass * rows < 0.01
-    if fits_every_row and recedes(J, here, here.theta, 0.0):
+    if fits_every_row and recedes(design, here, here.theta, 0.0):
         return here.theta
     return None
 
 
-def recedes(J: Objective, here: Point, direction: Floats, negligible: float) -> bool:
+def recedes(design: Design, here: Point, direction: Floats, negligible: float) -> bool:
     """Whether going for ever along `direction` helps some rows and harms none.
 
     Rows whose mean is already within `negligible` of its limit have no say.
     """
+    J = design.J
     loss, (w, b), (dw, db) = J.loss, J.unpack(here.theta), J.unpack(direction)
 
     def kernel(rows: Rows) -> tuple[Array, Array]:
@@ -47,7 +49,28 @@ def recedes(J: Objective, here: Point, direction: Floats, negligible: float) -> 
     # One far outlier also moves alone at first, but the other rows' slope outlasts its own.
     far = J.at(here.theta + (10 if negligible else 1000) * direction)
     allowed = 1e-3 * abs(dot(here.gradient, direction)) + 1e-18 * here.cost
-    return abs(dot(far.gradient, direction)) <= allowed
+    return abs(dot(far.gradient, direction)) <= allowed and not _dwarfs_others(design, direction)
+
+
+def _dwarfs_others(design: Design, direction: Floats) -> bool:
+    """Whether some rows seem unmoved only because a value a billion times theirs sets the pace.
+
+    Beside a fill value such as 1e20, even their slope is lost in rounding.
+    """
+    loss, (dw, db) = design.J.loss, design.J.unpack(direction)
+
+    def kernel(rows: Rows) -> tuple[Array, Array]:
+        xp, X = namespace(rows.y), rows.X.loaded()
+        still = xp.max(abs(loss.harm(affine(X, dw, db), rows.y)), axis=1, keepdims=True) < 1e-3
+        masks = (where_weighted(xp.astype(mask, xp.float64), rows) for mask in (still, ~still))
+        in_still, in_moved = (X.moments(mask[:, 0])[1] for mask in masks)
+        return in_still, in_moved
+
+    still, moved = map(np.sqrt, design.J.counted().reduce(kernel))
+    if not np.isfinite(still + moved).all():
+        raise unusable_value(design.dataset)
+    drives = abs(dw).max(axis=1) * moved > 0.1
+    return bool(np.any(drives & (still > 0) & (still < 1e-9 * moved)))
 
 
 def by_linear_program(design: Design) -> Floats | None:
