@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engine.oracles import LOSSES, assert_optimal, draw
+from engine.oracles import LOSSES, assert_optimal, distance, draw
 
 ROWS, COLUMNS = 48_000, 24
 
@@ -178,3 +178,12 @@ def test_few_passes_suffice(design, loss, most):
 def test_an_unrepresentative_sample_is_given_up(loss):
     X, y, _ = synthetic(heavy_tails, loss)
     assert assert_optimal(X, y, loss).passes <= 80
+
+
+@pytest.mark.parametrize("l1", [0, 1e-3])
+@pytest.mark.parametrize("step", [3, 5, 7, 11])
+def test_the_distance_is_a_bound_when_the_sample_holds_the_weight(step, l1):
+    X, y, _ = synthetic(plain, "squared")
+    options = {"weights": np.where(np.arange(ROWS) % step == 0, 30.0, 1.0), "l1": l1}
+    model = assert_optimal(X, y, **options)
+    assert distance(model, X, y, **options) <= 1.01 * model.distance + 1e-12

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engine.oracles import LOSSES, SCALAR_LOSSES, assert_optimal, derivatives, fit, problem
+from engine.oracles import LOSSES, SCALAR_LOSSES, assert_optimal, derivatives, draw, fit, problem
 from sklearn.linear_model import ElasticNet
 
 import gradfit
@@ -113,3 +113,13 @@ def test_each_of_several_targets_is_penalised_alone():
 def test_l1_is_refused_by_methods_that_cannot_reach_zero():
     with pytest.raises(gradfit.InputError, match=r"l1.*auto"):
         fit(*problem(), l1=0.1, method="gd")
+
+
+@pytest.mark.parametrize("loss", SCALAR_LOSSES)
+@pytest.mark.parametrize("seed", [3, 5, 10])
+def test_l1_chooses_between_collinear_columns_with_offsets(loss, seed):
+    random = np.random.default_rng(seed)
+    group = (random.random(300) < 0.5).astype(float)
+    X = np.column_stack([group + 4.3, (1 - group) + 4.1]) * [0.03, 25]
+    model = assert_optimal(X, draw(random, group, loss), loss, l1=1e-5)
+    assert model.coef[0] == 0

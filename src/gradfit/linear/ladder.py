@@ -82,32 +82,30 @@ class Ladder:
         xp = namespace(H)
         if not (xp.all(xp.isfinite(xp.linalg.diagonal(H))) and mass > 0):
             raise TooRough
+        if self.J.quadratic:  # a sample of the heavier rows would understate every distance
+            mass = self.design.mass
         if self.null is None:
             self.null, root = self._identify(H[::K, ::K], single)
             if root is not None and self.J.l2 is None and K == 1:
                 return Factor(root, mass, step)
         limit = SINGLE_LIMIT if single else DOUBLE_LIMIT
         if self.J.l2 is not None:
-            xp.reshape(H, (-1,), copy=False)[:: H.shape[0] + 1] += beside(
-                H, np.repeat(self.J.l2, K)
-            )
+            ridge = beside(H, np.repeat(self.J.l2, K))
+            xp.reshape(H, (-1,), copy=False)[:: H.shape[0] + 1] += ridge
         if self.J.l2 is not None or not self.null.axes.size:
             return Factor(inverse_root(fix_gauge(H, K), limit), mass, step)
         # Stiffen the null space so that the matrix can be factored, then keep steps out of it.
         pull = self.null.axes * self.null.scale[:, None] ** 2
-        root = inverse_root(
-            fix_gauge(to_host(H) + _for_each_class(mass * pull @ pull.T, K), K), limit
-        )
-        return Factor(
-            self.null.remove_from(root.reshape(self.J.size, -1)).reshape(root.shape), mass, step
-        )
+        stiffened = to_host(H) + _for_each_class(mass * pull @ pull.T, K)
+        root = inverse_root(fix_gauge(stiffened, K), limit)
+        root = self.null.remove_from(root.reshape(self.J.size, -1)).reshape(root.shape)
+        return Factor(root, mass, step)
 
     def _identify(self, gram: Array, single: bool) -> tuple[NullSpace, Array | None]:
         """The null space, and with full rank the factor that proves it."""
+        limit = SINGLE_LIMIT if single else self.rank_limit
         try:
-            return NullSpace.none(self.J.size), inverse_root(
-                gram, SINGLE_LIMIT if single else self.rank_limit
-            )
+            return NullSpace.none(self.J.size), inverse_root(gram, limit)
         except TooRough:
             if single:
                 raise

@@ -73,7 +73,7 @@ class ProximalNewton:
         if step is None or not np.any(self._excess(here, l1) > 0):
             return None
         try:
-            model = WorkingModel(self.J, everything, here, step=step, single=True)
+            model = WorkingModel(self.J, everything, here, self.design.mass, step=step, single=True)
         except TooRough:
             return None
         there = self.J.at(here.theta + model.newton_step(here, l1)[0])
@@ -98,8 +98,9 @@ class ProximalNewton:
             return model
         while columns is not None:
             step = working_step(self.design.shape, len(columns)) if self._sampled else 1
+            mass, single = self.design.mass, self._single
             try:
-                self._model = WorkingModel(self.J, columns, here, step=step, single=self._single)
+                self._model = WorkingModel(self.J, columns, here, mass, step=step, single=single)
                 return self._model
             except TooRough:
                 self._sharpen(sampled=step > 1)

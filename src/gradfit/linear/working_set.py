@@ -1,5 +1,7 @@
 """A quadratic model of the cost in the few columns that an L1 penalty leaves in play."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gradfit.data.blocks import Indices
@@ -17,17 +19,18 @@ DOUBLE_LIMIT = 1e11
 class WorkingModel:
     """The Hessian at `anchor` in these `columns` of X, from every `step`-th row.
 
-    Raises TooRough if those rows, or `single` precision, miss a column.
+    Raises TooRough if those rows, or `single` precision, miss a column. `mass` is the design's.
     """
 
     def __init__(
-        self, J: Objective, columns: Indices, anchor: Point, *, step: int, single: bool
+        self, J: Objective, columns: Indices, anchor: Point, mass: float, *, step: int, single: bool
     ) -> None:
         self.J, self.columns, self.anchor, self.rows = J, columns, anchor, J.positions(columns)
         self.step, self.single, K = step, single, anchor.theta.shape[1]
         classes = K if J.loss.linked else 1
-        part = J.thinned(self.step).restricted(columns)
-        H, mass = part.hessian(anchor.theta[self.rows], self.single)
+        # The rounding of late centring would outweigh the damping that collinear columns rely on.
+        part = replace(J.thinned(step).restricted(columns), near=False)
+        H, seen = part.hessian(anchor.theta[self.rows], self.single)
         unseen = (H.diagonal()[::classes] == 0) & anchor.gradient[self.rows].any(axis=1)
         if not self.exact and (unseen.any() or not np.isfinite(H).all()):
             raise TooRough
@@ -36,7 +39,7 @@ class WorkingModel:
         if part.l2 is not None:
             H = H + np.diag(np.repeat(part.l2, K))
         H = fix_gauge(H, classes, rows=int(J.intercept))
-        self.mass = mass or 1e-300
+        self.mass = mass if J.quadratic else seen or 1e-300
         self.quadratic = L1Quadratic(H, damping=1e-5 if self.single else 1e-13)
 
     @property
@@ -60,10 +63,9 @@ class WorkingModel:
     def resolves(self, theta: Floats) -> bool:
         """Whether the model shows every direction among θ's non-zero components."""
         face = np.flatnonzero(theta[self.rows])
+        limit = DOUBLE_LIMIT if self.exact else SINGLE_LIMIT
         try:
-            inverse_root(
-                self.quadratic.H[face][:, face], DOUBLE_LIMIT if self.exact else SINGLE_LIMIT
-            )
+            inverse_root(self.quadratic.H[face][:, face], limit)
         except TooRough:
             return False
         return True
@@ -78,9 +80,9 @@ class WorkingModel:
         basis = np.zeros((len(here.theta), flat.shape[1]))
         basis[self.rows[face]] = flat / self.quadratic.scale[face, None]
         H = self.J.in_basis(basis, here.theta).hessian(np.zeros((basis.shape[1], 1))).matrix
-        values, vectors = np.linalg.eigh(
-            H if self.J.l2 is None else H + basis.T @ (self.J.l2 * basis)
-        )
+        if self.J.l2 is not None:
+            H = H + basis.T @ (self.J.l2 * basis)
+        values, vectors = np.linalg.eigh(H)
         real = values > 1e-26  # the others change no prediction
         root = basis @ vectors[:, real] / np.sqrt(values[real])
         whitened = root.T @ least_subgradient(here, l1)
