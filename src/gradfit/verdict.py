@@ -87,13 +87,12 @@ def rank_note(design: Design, solution: Solution, penalised: bool) -> list[str]:
         if design.J.size > design.shape.rows
         else "Some columns are constant or collinear"
     )
-    chosen = (
-        "The penalty chooses among them"
-        if penalised
-        else "The smallest standardised ones are given"
-        if solution.best is None
-        else "These are the method's"
-    )
+    if penalised:
+        chosen = "The penalty chooses among them"
+    elif solution.best is None:
+        chosen = "The smallest standardised ones are given"
+    else:
+        chosen = "These are the method's"
     return [
         f"{cause}, so many coefficients give the same fit. Not identified: "
         f"{listed(names_of(design, rows))}. {chosen}."

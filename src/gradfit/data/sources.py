@@ -69,13 +69,9 @@ class Rows(NamedTuple):
         if self.on_device:
             height = DEVICE_ENTRIES / per_row
         elif not isinstance(X, DenseBlock):
-            height = (
-                max(
-                    CACHE_ENTRIES / 2,
-                    p * min(p, 4096) if tall else min(8 * p, max(p, X.entries / 2)),
-                )
-                / per_row
-            )
+            # Each block yields a result of p or p × p numbers, which its own work must outweigh.
+            least = p * min(p, 4096) if tall else min(8 * p, max(p, X.entries / 2))
+            height = max(CACHE_ENTRIES / 2, least) / per_row
         else:
             per_row *= 1 if X.array.dtype == np.float64 else 1.5  # for the converted copy
             by_column = p > 1 and X.array.strides[0] < X.array.strides[1]

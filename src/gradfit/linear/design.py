@@ -82,14 +82,11 @@ class Design:
     @cached_property
     def unit(self) -> Floats:
         """For each output, what distances in the predictor are relative to."""
-        loss, sd = self.J.loss, self.baseline.spread
+        loss, spread, mean = self.J.loss, self.baseline.spread, self.baseline.mean
         if loss.linked:
             return np.ones(self.outputs)
-        spread = (
-            sd
-            if sd.all()
-            else np.where(sd > 0, sd, abs(self.baseline.mean) + (self.baseline.mean == 0))
-        )
+        if not spread.all():  # a constant target has only its size to go by
+            spread = np.where(spread > 0, spread, abs(mean) + (mean == 0))
         return np.minimum(spread, loss.reach)
 
     @property
@@ -228,24 +225,16 @@ def survey(
         centre, shifted = columns.mean - shift, source.with_X(lambda X: X.shifted(shift))
     # Centring late saves a copy of each block and costs two digits, which a small fit would miss.
     needs_every_digit = shape.small and shape.quadratic
-    near = (
-        centre is not None
-        and not needs_every_digit
-        and bool((abs(centre) <= 10 * columns.sd).all())
-    )
+    near = not (centre is None or needs_every_digit or np.any(abs(centre) > 10 * columns.sd))
     J = Objective(shifted, loss, intercept, 1.0 if summed else 1 / base.total, centre, near=near)
     return Design(dataset, source, J, columns, base, shape, standardize)
 
 
 def _require_usable(dataset: Dataset, columns: Moments, base: Baseline) -> None:
-    sizes = np.hypot(
-        np.concatenate([columns.mean, base.mean]), np.concatenate([columns.sd, base.sd])
-    )
+    sizes = np.concatenate([columns.rms, np.hypot(base.mean, base.sd)])
     if not sizes.max() < LARGEST:
         raise unusable_value(dataset)
-    if sizes.min() < 1 / LARGEST and len(
-        tiny := np.flatnonzero((sizes > 0) & (sizes < 1 / LARGEST))
-    ):
-        names = dataset.schema.names
-        what = f"Column {names[tiny[0]]}" if tiny[0] < len(names) else "The target"
+    if (tiny := (sizes > 0) & (sizes < 1 / LARGEST)).any():
+        names, first = dataset.schema.names, int(tiny.argmax())
+        what = f"Column {names[first]}" if first < len(names) else "The target"
         raise InputError(f"{what} is below {1 / LARGEST:g} throughout. Give it in larger units.")

@@ -110,10 +110,9 @@ def triangle(J: Objective, with_target: bool = False) -> Floats:
         return _upper(xp.concat(parts, axis=1) * xp.sqrt(h))
 
     def in_slices(rows: Rows) -> Floats:
-        height = (
-            2**24 if rows.on_device else max(2**18 // max(rows.X.shape[1], 1), 3 * rows.X.shape[1])
-        )
-        slices = (rows.take(slice(i, i + height)) for i in range(0, rows.X.shape[0], height))
+        n, p = rows.X.shape
+        height = 2**24 if rows.on_device else max(2**18 // max(p, 1), 3 * p)
+        slices = (rows.take(slice(i, i + height)) for i in range(0, n, height))
         return reduce(_stacked, map(kernel, slices))
 
     R = J.counted().reduce(in_slices, _stacked, tall=True)

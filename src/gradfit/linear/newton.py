@@ -36,6 +36,7 @@ class PreconditionedDescent:
         affordable = max(shape.entries // (40 * self.J.size), least)
         self._memory = 20 if shape.small else min(affordable, 20)
         self._confirmed = False
+        """Whether the rows have borne out a distance within the goal. Later steps only refine."""
         self.runaway: Floats | None = None
         """A direction along which the cost falls for ever, once one is found."""
 

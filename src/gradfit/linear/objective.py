@@ -115,11 +115,8 @@ class Objective:
         loss = self.loss
         w, b = (None, None) if theta is None or self.quadratic else self.unpack(theta)
         late = self.centre if self.near and not single else None
-        centre = (
-            np.zeros(self.source.shape[1])
-            if self.centre is None or late is not None
-            else self.centre
-        )
+        early = self.centre if late is None else None
+        centre = np.zeros(self.source.shape[1]) if early is None else early
 
         def kernel(rows: Rows) -> tuple[tuple[Array, ...], ...]:
             X = rows.X if w is None else rows.X.loaded()
@@ -165,16 +162,7 @@ class Objective:
         return self.source
 
     def on(self, source: Source) -> "Objective":
-        return Objective(
-            source,
-            self.loss,
-            self.intercept,
-            self.factor,
-            self.centre,
-            self.l2,
-            self.meter,
-            self.near,
-        )
+        return replace(self, source=source)
 
     def thinned(self, step: int) -> "Objective":
         """The estimate of this objective from every `step`-th row."""

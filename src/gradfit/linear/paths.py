@@ -101,11 +101,8 @@ def held_out_losses(design: Design, penalties: Sequence[Penalty], cv: CV, seed: 
         losses.append(sum(costs) / design.mass)
         progress.report("cross-validating", len(losses) / len(penalties))
         best = int(np.argmin(losses))
-        if (
-            best + PATIENCE < len(losses)
-            and losses[-1] > losses[best]
-            and (best > 0 or len(losses) > 2 * PATIENCE)
-        ):
+        patience = PATIENCE if best > 0 else 2 * PATIENCE
+        if best + patience < len(losses) and losses[-1] > losses[best]:
             break
     return np.array(losses)
 

@@ -66,9 +66,8 @@ class Shape(NamedTuple):
     @property
     def factor_passes(self) -> float:
         """The time of inverting the Hessian, likewise."""
-        return (
-            (self.columns * self.classes) ** 3 / (10 if self.dense else 50) / max(self.entries, 1e5)
-        )
+        unknowns = self.columns * self.classes
+        return unknowns**3 / (10 if self.dense else 50) / max(self.entries, 1e5)
 
 
 class Rung(NamedTuple):
