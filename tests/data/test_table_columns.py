@@ -174,6 +174,18 @@ def test_a_series_in_another_order_than_the_frame_is_warned_of():
         assert Loaded(frame, quiet).y.tolist() == [3, 5, 9]
 
 
+def test_row_numbers_that_pandas_saved_again_are_left_out(tmp_path):
+    path = tmp_path / "table.csv"
+    pd.DataFrame({"Unnamed: 1": [2, 0, 1], "x": [1, 2, 4], "y": [3, 5, 8]}).to_csv(path)
+    for _ in range(2):
+        pd.read_csv(path).to_csv(path)
+    for data in (path, pd.read_csv(path)):
+        loaded = Loaded(data, "y")
+        assert loaded.names == ["Unnamed: 1", "x"]
+        assert loaded.notes.count("(row numbers)") == 3
+    assert Loaded(path, "y", features=["Unnamed: 0"]).names == ["Unnamed: 0"]
+
+
 def test_the_types_of_a_pandas_frame():
     when = pd.to_datetime(["1970-01-02", "1970-01-03", "1970-01-04"])
     frame = pd.DataFrame(

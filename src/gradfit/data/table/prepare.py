@@ -79,9 +79,10 @@ def prepare(parts: Parts, table: Table, plan: Plan, roles: Roles, read: Read) ->
         parts.update(partial(converted, readings=readings))
 
     labelled = [name for name in kinds if name not in readings]
-    first = next(iter(kinds))
-    may_count = first in table.unnamed and first in plan.features and not plan.chosen
-    counters = [first] if may_count and kinds[first] == "number" else []
+    # Each time that pandas reads and saves a table, its first column moves right as "Unnamed: 0".
+    firsts = [name for j, name in enumerate(kinds) if j == 0 or name.startswith("Unnamed: 0")]
+    may_count = set() if plan.chosen else {*table.unnamed} & {*plan.features}
+    counters = [name for name in firsts if name in may_count and kinds[name] == "number"]
     amounts = [name for name, kind in kinds.items() if kind == "number" and name not in counters]
     # Totals are sought before any row is dropped, since they count the incomplete rows too.
     is_short = survey.rows <= SHORT_TABLE
