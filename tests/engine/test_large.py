@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engine.oracles import LOSSES, assert_optimal, distance, draw
+from engine.oracles import LOSSES, assert_optimal, distance, draw, problem
 
 ROWS, COLUMNS = 48_000, 24
 
@@ -183,7 +183,7 @@ def test_an_unrepresentative_sample_is_given_up(loss):
 @pytest.mark.parametrize("l1", [0, 1e-3])
 @pytest.mark.parametrize("step", [3, 5, 7, 11])
 def test_the_distance_is_a_bound_when_the_sample_holds_the_weight(step, l1):
-    X, y, _ = synthetic(plain, "squared")
-    options = {"weights": np.where(np.arange(ROWS) % step == 0, 30.0, 1.0), "l1": l1}
+    X, y = problem("squared", 150_000, 10)
+    options = {"weights": np.where(np.arange(len(y)) % step == 0, 30.0, 1.0), "l1": l1}
     model = assert_optimal(X, y, **options)
     assert distance(model, X, y, **options) <= 1.01 * model.distance + 1e-12

@@ -116,10 +116,8 @@ def chosen_columns(features: Any, width: int) -> tuple[int, ...] | None:
     if features is None:
         return None
     positions = np.array(features, dtype=object).ravel()
-    if not all(
-        isinstance(j, int | np.integer) and type(j) is not bool and 0 <= j < width
-        for j in positions
-    ):
+    whole = all(isinstance(j, int | np.integer) and type(j) is not bool for j in positions)
+    if not (whole and all(0 <= j < width for j in positions)):
         raise InputError(f"With an array, features must be column positions from 0 to {width - 1}.")
     return tuple(sorted({int(j) for j in positions}))
 
@@ -139,10 +137,8 @@ def as_block(data: Any, width: int = 1) -> Block:
 
 def _host_view(data: Any) -> Any:
     """A PyTorch tensor in main memory as a NumPy view, which gets the threaded blocks."""
-    on_host = getattr(data, "is_cpu", False) and str(data.dtype) in (
-        "torch.float32",
-        "torch.float64",
-    )
+    viewable = ("torch.float32", "torch.float64")
+    on_host = getattr(data, "is_cpu", False) and str(data.dtype) in viewable
     return data.detach().numpy() if on_host else data
 
 
