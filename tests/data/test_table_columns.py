@@ -12,7 +12,7 @@ from data.tables import Loaded, written
 from gradfit.data.blocks import DenseBlock, SplitBlock
 from gradfit.data.dataset import Read, Roles
 from gradfit.data.load import load
-from gradfit.errors import DataWarning, InputError
+from gradfit.errors import InputError
 
 
 def column(folder, cells, delimiter=",", **options):
@@ -165,11 +165,10 @@ def test_class_labels(tmp_path, cells, labels, y):
     assert (loaded.dataset.labels, loaded.y.tolist()) == (labels, y)
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_series_in_another_order_than_the_frame_is_warned_of():
+def test_a_series_in_another_order_than_the_frame_is_refused():
     frame, y = pd.DataFrame({"x": [1.0, 2, 4]}), pd.Series([3.0, 5, 9])
-    with pytest.warns(DataWarning, match="index of the target is in another order"):
-        assert Loaded(frame, y[::-1]).y.tolist() == [9, 5, 3]
+    with pytest.raises(InputError, match="index of the target is in another order"):
+        Loaded(frame, y[::-1])
     for quiet in (y, y.set_axis([7, 8, 9]), y.set_axis(list("abc")), y.tolist()):
         assert Loaded(frame, quiet).y.tolist() == [3, 5, 9]
 

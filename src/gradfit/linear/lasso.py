@@ -151,7 +151,7 @@ class ProximalNewton:
         if drift > MAX_DRIFT:
             self._model = None
             return step, distance
-        length = judge.floored(theta, 4 * judge.length(self.J, step), 4.0)
+        length = judge.floored(theta, max(4, model.step) * judge.length(self.J, step), 4.0)
         return step, max(distance, length) * exp(drift)
 
     def _without_a_matrix(self, here: Point, l1: Floats) -> Iterator[Iterate]:

@@ -97,13 +97,20 @@ class PreconditionedDescent:
             return distance
         if self._age == 0 and self._runs_away(here, stuck=distance == np.inf):
             return np.inf
+        # A sample can overstate the curvature by its step, and so shorten Newton's step that much.
+        sampled = self.ladder.rung.step
+        distance = self.judge.floored(here.theta, distance * sampled**0.5, self.M.caution)
         if distance > self.judge.goal:
             return distance
-        drift = largest_move(self.J.thinned(self.ladder.rung.step), here.theta - self._anchor.theta)
+        drift = largest_move(self.J.thinned(sampled), here.theta - self._anchor.theta)
         if drift > MAX_DRIFT and not (isinstance(self.M, Diagonal) and self.J.l2 is not None):
             self._restart(here)
             return self._distance(here)
-        step = 2 * exp(min(drift, MAX_DRIFT)) * self.judge.length(self.J, self.M.solve(g))
+        step = (
+            max(2, sampled)
+            * exp(min(drift, MAX_DRIFT))
+            * self.judge.length(self.J, self.M.solve(g))
+        )
         distance = self.judge.floored(here.theta, max(distance, step), self.M.caution)
         self._confirmed = distance <= min(self.judge.goal, TOLERANCE)
         return distance

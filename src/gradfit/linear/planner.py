@@ -54,7 +54,7 @@ class Shape(NamedTuple):
     @property
     def steps(self) -> tuple[int, ...]:
         """The sampling steps on offer. A sample of sparse rows is a copy, which must stay small."""
-        return tuple(step for step in STEPS if step > 20) if self.sparse else STEPS
+        return tuple(step for step in STEPS if step > 30) if self.sparse else STEPS
 
     def gram_passes(self, single: bool) -> float:
         """The time of a Hessian from every row, in gradient passes."""

@@ -197,7 +197,8 @@ class Landscape:
 
         batched = isinstance(method, Descent) and self.batch_size(method) is not None
         limit = EPOCH_LIMIT if batched else LIMIT
-        outcome = run(self.iterates(method), stop, limit, callback and given, unstable)
+        with self.design.threads():
+            outcome = run(self.iterates(method), stop, limit, callback and given, unstable)
         stable = (
             self.stable_rate(method)
             if outcome.cause == "diverged" and isinstance(method, Descent)

@@ -1,6 +1,5 @@
 """Tables that are already in memory: pandas and Polars frames, and plain rows or columns."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,7 +13,7 @@ from gradfit.data.table import names
 from gradfit.data.table.chunks import Chunk, Origin, Request, Table
 from gradfit.data.table.plan import is_name
 from gradfit.data.table.spelling import as_text
-from gradfit.errors import DataWarning, InputError
+from gradfit.errors import InputError
 from gradfit.wording import counted, quoted
 
 _FRAME, _INPUT = "the frame", "the input"
@@ -30,11 +29,9 @@ def open_with_roles(frame: Any, roles: Roles) -> tuple[Table, Roles]:
             continue
         values = _one_column(values, role)
         if _is_reordered(values, frame):
-            warnings.warn(
-                f"The index of the {role} is in another order than the frame's, and rows are "
-                "paired by position. To pair them by index, pass series.loc[frame.index].",
-                DataWarning,
-                stacklevel=2,
+            raise InputError(
+                f"The index of the {role} is in another order than the frame's. Pass "
+                "series.loc[frame.index] to pair rows by index, or series.to_numpy() by position."
             )
         name = names.tidy(getattr(values, "name", None) or default)
         if not (name in columns and _series(columns[name]).equals(_series(values))):
