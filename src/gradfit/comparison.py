@@ -16,7 +16,7 @@ from gradfit.errors import InputError
 from gradfit.fitting import TO_THE_OPTIMUM, resolve
 from gradfit.linear.auto import LIMIT, Callback, Solution, optimum
 from gradfit.linear.design import Design
-from gradfit.linear.section import as_seen, section
+from gradfit.linear.section import section
 from gradfit.linear.textbook import EPOCH_LIMIT, SPECTRUM_WIDTH, Landscape
 from gradfit.namespace import Floats
 from gradfit.optimize.methods import LBFGS, METHODS, Descent, Method
@@ -235,7 +235,7 @@ def race(landscape: Landscape, surface: Surface, method: Choice, stop: Stop, lim
     design, path = landscape.design, []
 
     def trace(k: int, iterate: Iterate) -> None:
-        path.append(surface.plane.project(as_seen(design, iterate.point.theta))[0])
+        path.append(surface.plane.project(design.as_seen(iterate.point.theta))[0])
 
     solver = _solver(landscape, method, stop, limit)
     rate = landscape.rate(method) if isinstance(method, Descent) else None

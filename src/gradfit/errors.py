@@ -1,7 +1,8 @@
 """What gradfit raises and warns."""
 
 from collections.abc import Sequence
-from numbers import Integral
+from math import inf
+from numbers import Integral, Real
 from typing import Any
 
 
@@ -37,3 +38,8 @@ def require_choice(option: str, value: object, choices: Sequence[str]) -> None:
 def require_whole(option: str, value: object, least: int = 0) -> None:
     if not (isinstance(value, Integral) and int(value) >= least):
         raise InputError(f"{option} is {value!r}, but it must be a whole number, {least} or more.")
+
+
+def require_positive(option: str, value: float) -> None:
+    if not (isinstance(value, Real) and 0 < value < inf):
+        raise InputError(f"{option} is {value!r}, but it must be a positive number.")

@@ -14,7 +14,6 @@ from gradfit.linear.losses import Huber, Softmax
 from gradfit.linear.planner import FACTOR_LIMIT, MODEST_WIDTH, Rung
 from gradfit.linear.preconditioners import Factor
 from gradfit.namespace import Array, Floats, namespace, to_host
-from gradfit.optimize.problem import dot
 from gradfit.optimize.stopping import Status
 from gradfit.student import critical_value, p_values
 
@@ -100,10 +99,9 @@ def _obstacle(design: Design, penalty: Penalty, solution: Solution, asked: bool)
 def _inverse_hessian_root(
     design: Design, solution: Solution, theta: Floats
 ) -> tuple[Floats, NullSpace]:
-    if solution.factor is not None and solution.null is not None:
-        scaled = (root := to_host(solution.factor.root)) * design.scale[:, None]
-        if design.mass * dot(scaled, scaled) < INFLATION_LIMIT:
-            return root, solution.null
+    factor, null = solution.factor, solution.null
+    if factor and null is not None and factor.inflation(design.scale) < INFLATION_LIMIT:
+        return to_host(factor.root), null
     ladder = Ladder(design, design.J, [Rung("double"), Rung("qr")], INFLATION_LIMIT)
     M = ladder.at(theta)
     assert isinstance(M, Factor)

@@ -13,7 +13,7 @@ from gradfit.data.memory import require
 from gradfit.data.powers import check_degree, power_names, powers
 from gradfit.data.sources import MemorySource, Rows, Source
 from gradfit.errors import InputError
-from gradfit.namespace import Array, Floats, beside, namespace
+from gradfit.namespace import Array, Floats, beside, namespace, to_host
 
 
 @dataclass(frozen=True)
@@ -193,7 +193,7 @@ def _row_values(name: str, values: Any, n: int, home: Array, several: bool = Fal
         return None
     array = _real(name, values)
     if _is_foreign(array) and isinstance(home, np.ndarray):
-        array = np.from_dlpack(array, device="cpu")
+        array = to_host(array)
     xp = namespace(home)
     array = xp.astype(beside(home, array), xp.float64, copy=False)
     if array.ndim == 1:

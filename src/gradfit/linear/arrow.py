@@ -82,10 +82,10 @@ def arrow(design: Design, J: Objective, theta: Floats) -> Arrow:
     M = Arrow(head, tail, root, C / D, D, mean, mass, NullSpace.none(J.size))
     if not (flat.any() or len(empty)):
         return M
+    if J.l2 is not None:
+        raise TooRough
     unused = np.zeros((J.size, len(empty)))
     unused[tail[empty], np.arange(len(empty))] = 1
     null = np.hstack([M.joined(vectors[:, flat], 0.0), unused])
-    if J.l2 is not None:
-        raise TooRough
     confirm_null(J, null, design.magnitude, design.baseline.total)
     return replace(M, null=design.null_space(null))

@@ -145,6 +145,10 @@ class Design:
         """The inverse of `as_given`."""
         return 2 * theta - self.as_given(theta)
 
+    def as_seen(self, theta: Floats) -> Floats:
+        """θ as given, or a stack of them, in the coordinates that a textbook method steps in."""
+        return self.centred(theta) * self.scale[:, None] if self.standardize else theta
+
     def point_as_given(self, point: Point) -> Point:
         gradient = point.gradient
         if self.J.intercept:

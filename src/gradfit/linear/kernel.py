@@ -27,17 +27,17 @@ class RowSpace:
         self.J, self.blocks = J, list(J.source.blocks())
         self.root = np.sqrt(J.l2[J.intercept :])
         n, p = J.source.shape
-        self.K = np.zeros((n, n))
+        K = np.zeros((n, n))
         for columns in np.array_split(np.arange(p), max(p // max(n, 2**19 // n), 1)):
             U = np.vstack([to_host(rows.X.columns(columns).dense()) for rows in self.blocks])
             U -= 0 if J.centre is None else J.centre[columns]
             U /= self.root[columns, 0]
-            self.K += U @ U.T
+            K += U @ U.T
         J.counted()
         # Centring, and any repeated row, makes K singular in a way that Uᵀ undoes.
-        self.K.flat[:: n + 1] += 1e-14 * np.trace(self.K)
-        self.whitening = inverse_root(self.K, np.inf)
-        self.lower = self.K @ self.whitening
+        K.flat[:: n + 1] += 1e-14 * np.trace(K)
+        self.whitening = inverse_root(K, np.inf)
+        self.lower = K @ self.whitening
 
     def times(self, v: Floats) -> Floats:
         w = v / self.root

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from math import inf
-from numbers import Real
 from typing import ClassVar
 
 import numpy as np
 
-from gradfit.errors import InputError
+from gradfit.errors import require_positive
 from gradfit.namespace import Array, Floats, namespace
 
 
@@ -96,10 +95,8 @@ class Huber(Loss):
     threshold: float | None = None
 
     def __post_init__(self) -> None:
-        if self.threshold is not None and not (
-            isinstance(self.threshold, Real) and 0 < self.threshold < inf
-        ):
-            raise InputError(f"threshold is {self.threshold!r}, but it must be a positive number.")
+        if self.threshold is not None:
+            require_positive("threshold", self.threshold)
 
     @property
     def reach(self) -> float:

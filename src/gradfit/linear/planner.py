@@ -4,6 +4,8 @@ from functools import lru_cache
 from math import inf, log
 from typing import Literal, NamedTuple
 
+from gradfit.data.blocks import SparseBlock
+
 SMALL = 1_100_000
 """With up to this many entries, a fit goes on to the limit of float64."""
 FACTOR_LIMIT = 8192
@@ -49,7 +51,7 @@ class Shape(NamedTuple):
 
     @property
     def dense(self) -> bool:
-        return self.entries > 0.04 * self.rows * self.columns
+        return self.entries > SparseBlock.DENSE_GRAM_ABOVE * self.rows * self.columns
 
     @property
     def steps(self) -> tuple[int, ...]:

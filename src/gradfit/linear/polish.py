@@ -89,8 +89,7 @@ def needs_polish(design: Design, M: Factor, here: Point) -> bool:
     if design.shape.rows * design.shape.columns > SMALL:
         return False
     terms = float((design.magnitude @ abs(here.theta)).max())
-    whitened = to_host(M.root) * design.scale[:, None]
-    inflation = design.mass * dot(whitened, whitened) / len(whitened)
+    inflation = M.inflation(design.scale) / len(design.scale)
     return bool(inflation > 300 or terms**2 * design.mass > 1e4 * 2 * here.cost)
 
 

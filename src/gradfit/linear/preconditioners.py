@@ -11,7 +11,7 @@ import numpy as np
 from gradfit.data.sources import Rows
 from gradfit.linear.objective import Objective, predictor, weighted
 from gradfit.namespace import Array, Floats, beside, namespace, to_host
-from gradfit.optimize.problem import norm
+from gradfit.optimize.problem import dot, norm
 
 FACTOR, BOUND, ESTIMATE = "a matrix factor", "the bound that l2 gives", "an estimate"
 
@@ -49,6 +49,11 @@ class Factor:
     @property
     def caution(self) -> float:
         return float(self.step**0.5)
+
+    def inflation(self, scale: Floats) -> float:
+        """The trace of M⁻¹ for columns divided by `scale`: their variance inflations, summed."""
+        scaled = to_host(self.root) * scale[:, None]
+        return self.mass * dot(scaled, scaled)
 
     def _whitened(self, g: Floats) -> Array:
         return self.root.T @ beside(self.root, g.reshape(self.root.shape[0], -1))

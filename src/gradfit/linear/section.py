@@ -14,11 +14,6 @@ SAMPLED_PREDICTORS = 2000
 Cost = Callable[[Floats], Floats]
 
 
-def as_seen(design: Design, theta: Floats) -> Floats:
-    """θ as given, or a stack of them, in the coordinates that a textbook method steps in."""
-    return design.centred(theta) * design.scale[:, None] if design.standardize else theta
-
-
 def section(
     design: Design, penalty: Penalty, start: Floats, bottom: Floats, at_optimum: bool
 ) -> Surface:
@@ -26,15 +21,15 @@ def section(
     J, scale, shape = design.objective(penalty), design.scale[:, None], bottom.shape
     first = J.at(design.centred(start))
     plane = Plane.through(
-        as_seen(design, start),
-        as_seen(design, bottom),
+        design.as_seen(start),
+        design.as_seen(bottom),
         first.gradient / scale if design.standardize else design.point_as_given(first).gradient,
         _parameter_names(design) if bottom.size <= 2 else (),
         "optimum" if at_optimum else "end",
     )
     axes = plane.axes.reshape(-1, *shape)
     axes = axes / scale if design.standardize else design.centred(axes)
-    centre, origin = design.centred(bottom), plane.project(as_seen(design, bottom))[0]
+    centre, origin = design.centred(bottom), plane.project(design.as_seen(bottom))[0]
     losses, curvature, sampled = (_exact if J.quadratic else _sampled)(design, centre, axes)
     w, steps = design.penalised * centre, design.penalised * axes
     gram = np.tensordot(steps, steps, ((1, 2), (1, 2)))

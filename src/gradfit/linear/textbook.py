@@ -42,15 +42,11 @@ class Landscape:
         if not design.standardize:
             self.objective = replace(self.objective, source=design.given, centre=None)
         self.J = self._seen(self.objective)
-        self.bottom = self.from_given(self.best.theta)
+        self.bottom = self.design.as_seen(self.best.theta)
         """The optimum in these coordinates."""
 
     def _seen(self, J: Problem) -> Problem:
         return Rescaled(J, self.design.scale[:, None]) if self.design.standardize else J
-
-    def from_given(self, theta: Floats) -> Floats:
-        design = self.design
-        return design.centred(theta) * design.scale[:, None] if design.standardize else theta
 
     def as_given(self, theta: Floats) -> Floats:
         design = self.design
@@ -112,7 +108,7 @@ class Landscape:
 
     def start(self, method: Method) -> Floats:
         theta = method.starting_point(self.bottom.shape)
-        return theta if isinstance(method.start, str) else self.from_given(theta)
+        return theta if isinstance(method.start, str) else self.design.as_seen(theta)
 
     def batch_size(self, method: Descent) -> int | None:
         size = method.batch_size
@@ -141,7 +137,7 @@ class Landscape:
             solved = self.design.as_given(
                 DIRECT[method](self.design, self.design.objective(self.penalty))
             )
-            return map(self.J.at, (np.zeros_like(solved), self.from_given(solved)))
+            return map(self.J.at, (np.zeros_like(solved), self.design.as_seen(solved)))
         theta = self.start(method)
         if isinstance(method, LBFGS):
             return method.points(self.J, theta)

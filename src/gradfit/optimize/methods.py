@@ -3,13 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from math import inf
 from numbers import Real
 from typing import ClassVar, Literal
 
 import numpy as np
 
-from gradfit.errors import InputError, require_choice, require_whole
+from gradfit.errors import InputError, require_choice, require_positive, require_whole
 from gradfit.namespace import Floats
 from gradfit.optimize import descent, rates
 from gradfit.optimize.lbfgs import lbfgs
@@ -75,7 +74,7 @@ class Descent(Method, ABC):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.rate is not None:
-            _require_positive("rate", self.rate)
+            require_positive("rate", self.rate)
         if (size := self.batch_size) is not None:
             require_whole("batch_size", size, least=1)
         if self.schedule is not None:
@@ -165,7 +164,7 @@ class Adam(Descent):
         super().__post_init__()
         _require_share("beta1", self.beta1)
         _require_share("beta2", self.beta2)
-        _require_positive("epsilon", self.epsilon)
+        require_positive("epsilon", self.epsilon)
 
     def _points(self, J: Problem, theta: Floats, rate: rates.StepRule) -> Iterator[Point]:
         return descent.adam(J, theta, rate, self.beta1, self.beta2, self.epsilon)
@@ -176,11 +175,6 @@ class Adam(Descent):
 
     def stable_rate(self, curvature: float) -> None:
         return None
-
-
-def _require_positive(name: str, value: float) -> None:
-    if not (isinstance(value, Real) and 0 < value < inf):
-        raise InputError(f"{name} is {value!r}, but it must be a positive number.")
 
 
 def _require_share(name: str, value: float) -> None:

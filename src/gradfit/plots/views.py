@@ -9,7 +9,7 @@ from gradfit.errors import DivergenceError, InputError, require_choice
 from gradfit.fitting import path_of
 from gradfit.linear.auto import optimum
 from gradfit.linear.paths import CV
-from gradfit.linear.section import as_seen, section
+from gradfit.linear.section import section
 from gradfit.model import Model
 from gradfit.namespace import Floats
 from gradfit.optimize.function import Minimum
@@ -75,7 +75,7 @@ def _contours(settled: Settled, model: Model) -> Figure:
         best = optimum(design, penalty)
         bottom, status = best.theta, best.outcome.status
     surface = section(design, penalty, thetas[0], bottom, status == Status.CONVERGED)
-    return contour_figure(surface, surface.plane.project(as_seen(design, thetas)), _method(model))
+    return contour_figure(surface, surface.plane.project(design.as_seen(thetas)), _method(model))
 
 
 def fitted(model: Model, X: Any, y: Any = None, **options: Any) -> Figure:
