@@ -1,11 +1,13 @@
 """Too many columns to factor: text-like data, categories with many levels, and large L1 fits."""
 
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from engine.oracles import (
+    LOSSES,
     SCALAR_LOSSES,
     TOLERANCE,
     assert_optimal,
@@ -203,3 +205,53 @@ def test_a_level_with_only_zeros_is_named(loss):
     frame.loc[frame["shop"] == "s123", "y"] = 0
     with pytest.warns(gradfit.ConvergenceWarning, match="s123"):
         assert fit(frame, "y", loss, weights="weight").status == "unbounded"
+
+
+def hashed(random, loss, n=300, p=40_000):
+    """Far more columns than rows, most of them empty, and the few that are not as an array."""
+    X = words(random, n, p, per_row=6) / 3
+    used = np.unique(X.indices)
+    return X, used, draw(random, X @ random.normal(size=p), loss)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("extras", [(), ("weights",), ("offset",), ("intercept",)])
+def test_ridge_among_the_rows(loss, extras):
+    random = np.random.default_rng(5)
+    X, used, y = hashed(random, loss, n=80)
+    options = {
+        "weights": random.integers(0, 4, len(y)).astype(float),
+        "offset": None if loss == "softmax" else random.normal(size=len(y)),
+        "intercept": False,
+    }
+    options = {name: options[name] for name in extras} | {"l2": 0.01}
+    model = fit(X, y, loss, **options)
+    assert model.status == "converged"
+    assert "among the rows" in model.method
+    assert not np.delete(model.coef, used, axis=0).any()
+    narrow = SimpleNamespace(
+        coef=model.coef[used], intercept=model.intercept, threshold=model.threshold
+    )
+    assert distance(narrow, X[:, used], y, loss, **options) <= TOLERANCE
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic", "poisson"])
+def test_the_rows_leave_little_to_do_among_the_columns(loss):
+    X, _, y = hashed(np.random.default_rng(6), loss, n=2000)
+    model = fit(X, y, loss, l2=1 / len(y), stop=gradfit.Stop(tol=1e-6))
+    assert model.status == "converged"
+    assert model.iterations <= 2
+
+
+@pytest.mark.parametrize("n", [400, 20_000])
+def test_softmax_of_many_classes_in_mixed_units(n):
+    random = np.random.default_rng(7)
+    Z = random.normal(size=(n, 12)) + 2 * random.normal(size=(n, 1))
+    y = np.argmax(Z @ random.normal(size=(12, 15)) / 3 + random.gumbel(size=(n, 15)), axis=1)
+    Z[:, 0] = np.arange(n) == 1  # a column that any sample misses
+    Z[:, 1] = 4
+    X = (Z + 3) * 10 ** random.uniform(-2, 2, 12)
+    model = assert_optimal(X, y, "softmax", l2=1 / n)
+    assert "for each class" in model.method
+    assert model.iterations < 80
+    assert abs(model.theta.sum(axis=1)).max() < 1e-8

@@ -14,6 +14,7 @@ from gradfit.linear.newton import PreconditionedDescent
 from gradfit.linear.planner import Rung
 from gradfit.linear.polish import needs_polish, polished
 from gradfit.linear.preconditioners import Factor, Preconditioner
+from gradfit.linear.row_space import AmongRows
 from gradfit.namespace import Floats
 from gradfit.optimize.problem import Point
 from gradfit.optimize.proximal import penalised
@@ -95,6 +96,10 @@ class Smooth:
         design, J = self.design, self.J
         if start is not None:
             return design.evaluate(J, design.centred(start)), None
+        if self.plan.among_rows:
+            problem, goal = AmongRows(design, J), self.descent.judge.goal
+            near = _prelude(problem.iterates(), goal / (2 if J.quadratic else 4), 500)
+            return design.evaluate(J, problem.among_columns(near.point.theta)), None
         M = self.ladder.at(design.origin) if self.ladder.rung.step > 1 else None
         if M is None or self.ladder.rung.step == 1:
             return design.evaluate(J, design.origin), M
@@ -113,19 +118,20 @@ class Smooth:
         ladder = Ladder(design, self.J.thinned(rung.step), [rung._replace(step=1)])
         ladder.null = self.ladder.null
         # Nothing is gained by coming closer than the sample's optimum is to the true one.
-        close = Stop(tol=0.3 * (self.J.size * rung.step / design.shape.rows) ** 0.5, max_iter=15)
+        close = 0.3 * (self.J.size * rung.step / design.shape.rows) ** 0.5
         descent = PreconditionedDescent(ladder, Judge(design, 0.0, thorough=False))
         with suppress(TooRough):
-            if (found := run(descent.iterates(first, M), close, LIMIT)).cause == "rule":
+            if (found := _prelude(descent.iterates(first, M), close, 15)).cause == "rule":
                 return found.point.theta
         return None
 
     def solution(self, outcome: Outcome) -> Solution:
         rung, M = self.ladder.rung, self.descent.M
         exact = self.J.quadratic and rung.step == 1 and rung.kind in ("double", "qr")
+        name = "L-BFGS among the rows" if self.plan.among_rows else _name(rung, self.J.quadratic)
         return Solution(
             outcome,
-            f"{_name(rung, self.J.quadratic)}, since {self.plan.reason}",
+            f"{name}, since {self.plan.reason}",
             self.descent.evidence,
             self.ladder.null,
             self.descent.runaway,
@@ -133,11 +139,21 @@ class Smooth:
         )
 
 
+def _prelude(iterates: Iterator[Iterate], tol: float, limit: int) -> Outcome:
+    """A run that only finds a start, and so has no result to save from Ctrl-C."""
+    outcome = run(iterates, Stop(tol=tol), limit)
+    if outcome.cause == "interrupt":
+        raise KeyboardInterrupt
+    return outcome
+
+
 def _name(rung: Rung, quadratic: bool) -> str:
     if rung.kind == "diagonal":
         return "L-BFGS under a diagonal preconditioner"
     if rung.kind == "kernel":
         return "L-BFGS under a factor of the rows' products"
+    if rung.kind == "classes":
+        return "L-BFGS under a factor for each class"
     if rung.step > 1:
         return f"L-BFGS under a factor from 1 row in {rung.step}"
     if not quadratic:

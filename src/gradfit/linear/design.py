@@ -116,8 +116,8 @@ class Design:
         variances = (self.scale[self.J.intercept :] / self.penalised[self.J.intercept :, 0]) ** 2
         variances = variances[self.columns.sd > 0]
         most, least = variances.max(initial=0), variances.min(initial=np.inf)
-        stiff = self.mass * most > 1e3 * penalty.l2 and most > 100 * least
-        return plan(self.shape._replace(ridge=True, stiff=bool(stiff)))
+        faint, uneven = bool(self.mass * most > 1e3 * penalty.l2), bool(most > 100 * least)
+        return plan(self.shape._replace(ridge=True, faint=faint, stiff=faint and uneven))
 
     def threads(self) -> AbstractContextManager[object]:
         """Keeps BLAS on one thread between passes too, where its idle spinning would slow them.

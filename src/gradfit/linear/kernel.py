@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradfit.data.sources import Rows
 from gradfit.linear.factors import inverse_root
-from gradfit.linear.objective import Objective, affine
+from gradfit.linear.objective import Objective
 from gradfit.linear.preconditioners import Diagonal, curvature_weights, diagonal
-from gradfit.namespace import Floats, beside, to_host
+from gradfit.linear.row_space import times, transposed_times
+from gradfit.namespace import Floats, to_host
 
 
 class RowSpace:
@@ -41,17 +41,11 @@ class RowSpace:
 
     def times(self, v: Floats) -> Floats:
         w = v / self.root
-        b = None if self.J.centre is None else -self.J.centre @ w
-        self.J.counted()
-        return np.vstack([to_host(affine(rows.X, w, b)) for rows in self.blocks])
+        return times(self.J.counted(), w) - (0 if self.J.centre is None else self.J.centre @ w)
 
     def transposed_times(self, a: Floats) -> Floats:
-        def part(rows: Rows) -> Floats:
-            return to_host(rows.X.transposed_times(beside(rows.y, a[rows.positions])))  # type: ignore[no-any-return]
-
-        product = sum(map(part, self.blocks))
         centring = 0 if self.J.centre is None else self.J.centre[:, None] * a.sum(axis=0)
-        return np.asarray((product - centring) / self.root)
+        return np.asarray((transposed_times(self.J.source, a) - centring) / self.root)
 
     def preconditioner(self, theta: Floats) -> "Kernel":
         weights, J = curvature_weights(self.J, theta), self.J

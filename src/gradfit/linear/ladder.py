@@ -7,6 +7,7 @@ import numpy as np
 
 from gradfit.data.memory import require
 from gradfit.linear.arrow import arrow
+from gradfit.linear.by_class import by_class
 from gradfit.linear.design import Design
 from gradfit.linear.factors import (
     NullSpace,
@@ -21,7 +22,7 @@ from gradfit.linear.factors import (
 )
 from gradfit.linear.kernel import RowSpace
 from gradfit.linear.objective import Objective
-from gradfit.linear.planner import Rung
+from gradfit.linear.planner import Rung, class_step
 from gradfit.linear.preconditioners import Factor, Preconditioner, diagonal
 from gradfit.linear.survey import unusable_value
 from gradfit.namespace import Array, Floats, beside, namespace, to_host
@@ -66,6 +67,8 @@ class Ladder:
         if self.rung.kind == "kernel":
             self._row_space = self._row_space or RowSpace(self.J)
             return self._row_space.preconditioner(theta)
+        if self.rung.kind == "classes":
+            return by_class(self.J, theta, class_step(self.design.shape))
         if self.rung.kind == "arrow":
             M = arrow(self.design, self.J, theta)
             self.null = M.null if self.J.l2 is None else None

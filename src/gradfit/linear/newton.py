@@ -84,6 +84,8 @@ class PreconditionedDescent:
         moved = mean_movement(self._anchor, here, self.M.mass) / self.J.loss.reach
         if self.ladder.rung.kind == "diagonal":  # a restart forgets what L-BFGS has learnt
             return (moved > 0.5 and self._age >= 3) or (moved > 0.01 and self._age >= 200)
+        if self.ladder.rung.kind == "classes":
+            return (moved > 0.3 and self._age >= 4) or (moved > 0.02 and self._age >= 20)
         # A sample's factor is cheap. Renewed near the optimum, it will be good evidence later.
         sampled = self.ladder.rung.step > 1
         return moved > (0.07 if sampled else 0.3) or self._age >= 8 + 4 * sampled

@@ -26,8 +26,10 @@ class Shape(NamedTuple):
     classes: int = 1
     """Of a softmax, whose Hessian couples them all."""
     ridge: bool = False
+    faint: bool = False
+    """Whether some column's variance dwarfs l2."""
     stiff: bool = False
-    """Whether the columns' variances dwarf l2, and by very different factors."""
+    """Whether, besides, the variances are very different."""
     levels: int = 0
     """The indicator columns of the largest category."""
     on_device: bool = False
@@ -75,7 +77,7 @@ class Shape(NamedTuple):
 class Rung(NamedTuple):
     """One way to build a preconditioner. The solver climbs to the next when it is too rough."""
 
-    kind: Literal["single", "double", "qr", "arrow", "kernel", "diagonal"]
+    kind: Literal["single", "double", "qr", "arrow", "kernel", "classes", "diagonal"]
     step: int = 1
     """It reads every `step`-th row."""
     patience: float = 30
@@ -85,6 +87,8 @@ class Rung(NamedTuple):
 class Plan(NamedTuple):
     rungs: tuple[Rung, ...]
     reason: str
+    among_rows: bool = False
+    """Whether to start from the optimum as found among the rows."""
 
 
 @lru_cache
@@ -105,6 +109,10 @@ def plan(shape: Shape) -> Plan:
         return Plan((Rung("arrow"), *(factors or wide)), "the levels of a category share no rows")
     if shape.stiff and _kernel_pays(shape):
         return Plan((Rung("kernel", patience=200), *wide), "the columns outnumber the rows")
+    if shape.ridge and not shape.faint and _rows_pay(shape):
+        return Plan(wide, "the columns outnumber the rows", among_rows=True)
+    if shape.ridge and _classes_pay(shape, price):
+        return Plan((Rung("classes", patience=300), *(factors or wide)), "the classes are many")
     most = min(FACTOR_LIMIT if shape.dense else 2500, max(2 * shape.rows * shape.classes, 1000))
     if unknowns > most:
         return Plan(wide, "the columns are many")
@@ -117,6 +125,26 @@ def _kernel_pays(shape: Shape) -> bool:
     n, p = shape.rows, shape.columns
     affordable = shape.in_memory and n <= FACTOR_LIMIT and (shape.dense or n * n * p < 2e11)
     return affordable and p > max(2 * n, 1000)
+
+
+def _rows_pay(shape: Shape) -> bool:
+    """Whether the solver's sweeps over θ would cost more than its passes."""
+    n, p = shape.rows, shape.columns
+    return shape.in_memory and shape.sparse and p > max(3 * n, shape.entries / 30, 10_000)
+
+
+def _classes_pay(shape: Shape, price: float) -> bool:
+    """Whether a block for each class beats both a diagonal and the whole Hessian at its `price`."""
+    one = shape._replace(classes=1)
+    blocks = one.gram_passes(single=True) / class_step(shape) + one.factor_passes
+    affordable = shape.dense and blocks < 30 and shape.classes * shape.columns**2 < FACTOR_LIMIT**2
+    return shape.classes > 2 and affordable and price > max(3 * shape.classes * blocks, 5)
+
+
+def class_step(shape: Shape) -> int:
+    """The sampling step for those blocks, which need only be rough."""
+    enough = (step for step in shape.steps if 50 * shape.columns * step <= shape.rows)
+    return max(enough, default=1) if shape.can_thin else 1
 
 
 def _iterations(shape: Shape, step: int) -> float:

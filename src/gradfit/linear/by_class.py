@@ -1,0 +1,51 @@
+"""A preconditioner for softmax with l2: each class's own block of the Hessian.
+
+That takes K small factors, where the whole Hessian takes K(K − 1)/2 Gram matrices and a large one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gradfit.linear.factors import inverse_root
+from gradfit.linear.losses import Softmax
+from gradfit.linear.objective import Objective
+from gradfit.linear.preconditioners import Diagonal, diagonal
+from gradfit.namespace import Array, Floats
+
+DAMPING = 1e-4
+"""The share of the diagonal that covers float32's rounding."""
+
+
+class _Uncoupled(Softmax):
+    def curvatures(self, eta: Array, y: Array) -> list[Array]:
+        p = self.mean(eta)
+        return [p[:, k] * (1 - p[:, k]) for k in range(self.classes)]
+
+    def hessian(self, grams: Sequence[Floats]) -> Floats:
+        return np.stack(grams)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ByClass(Diagonal):
+    """The evidence is still the diagonal's."""
+
+    inverses: Floats
+
+    def solve(self, g: Floats) -> Floats:
+        step = (self.inverses @ g.T[:, :, None])[:, :, 0].T
+        # The optimum sums to zero over the classes, and a shift of them all is no way there.
+        return np.asarray(step - step.mean(axis=1, keepdims=True))
+
+
+def by_class(J: Objective, theta: Floats, step: int) -> ByClass:
+    """From every `step`-th row. The diagonal, from all rows, stands in for columns they miss."""
+    assert J.l2 is not None
+    whole = diagonal(J, theta)
+    sample = replace(J, loss=_Uncoupled(theta.shape[1])).thinned(step)
+    least, roots = (0.1 if step > 1 else DAMPING) * whole.variance[:, 0], []
+    for H in sample.hessian(theta, single=True).matrix:
+        np.fill_diagonal(H, np.maximum((1 + DAMPING) * H.diagonal() + J.l2[:, 0], least))
+        roots.append(inverse_root(H, np.inf))
+    return ByClass(**vars(whole), inverses=np.stack([root @ root.T for root in roots]))

@@ -1,0 +1,102 @@
+"""Ridge among the rows, for data so wide that a sweep over θ costs as much as one over X.
+
+At the optimum l2·w = −Xᵀ·slope, so w = Xᵀa/l2 for some a with one entry for each row. Then
+Xw = Ka, with K = XXᵀ/l2, and the penalty is ½aᵀKa: descent needs no long vector but inside K.
+"""
+
+from collections.abc import Iterator
+from math import sqrt
+
+import numpy as np
+
+from gradfit.data.blocks import DenseBlock
+from gradfit.data.sources import Rows, Source
+from gradfit.linear.design import Design
+from gradfit.linear.objective import Objective, predictor
+from gradfit.namespace import Array, Floats, beside, to_host
+from gradfit.optimize.lbfgs import lbfgs
+from gradfit.optimize.problem import Point, dot
+from gradfit.optimize.run import Iterate
+
+
+def times(source: Source, w: Floats) -> Floats:
+    """Xw, for all rows at once."""
+    return source.reduce(lambda rows: to_host(rows.X.loaded().times(w)), _stacked)
+
+
+def transposed_times(source: Source, a: Floats) -> Floats:
+    """Xᵀa, likewise."""
+
+    def kernel(rows: Rows) -> Array:
+        return rows.X.loaded().transposed_times(beside(rows.y, a[rows.positions]))
+
+    return np.asarray(source.reduce(kernel))
+
+
+def _stacked(a: Floats, b: Floats) -> Floats:
+    return np.concatenate([a, b])
+
+
+class AmongRows:
+    """J as a problem in the stack [a, Ka, b], which stands for w = Xᵀa/l2 and the intercept b.
+
+    Its gradient is [Kr/2, r/2, ∂J/∂b], where Xᵀr = ∂J/∂w. So a step times a gradient is the same
+    here as among the columns, and L-BFGS runs unchanged.
+    """
+
+    def __init__(self, design: Design, J: Objective) -> None:
+        assert J.l2 is not None
+        self.design, self.J, self.n = design, J, J.source.shape[0]
+        self._l2 = J.l2[J.intercept :]
+        flat = design.origin[:1] * J.intercept
+        self._curvature = design.mass * float(J.loss.mean_curvature(flat, flat)[0])
+        self._origin = np.concatenate([np.zeros((2 * self.n, design.outputs)), flat])
+
+    def iterates(self) -> Iterator[Iterate]:
+        """Each with about the distance that l2 will vouch for among the columns."""
+        here = self.at(self._origin)
+        yield Iterate(here)
+        for here in lbfgs(self, here, self._solve, memory=2 if self.J.quadratic else 4):  # noqa: B020
+            g = here.gradient / self.design.unit
+            yield Iterate(here, sqrt(abs(dot(g, self._solve(g))) / self._curvature) / 2)
+
+    def at(self, theta: Floats) -> Point:
+        J, (a, Ka, b), same = self.J, self._parts(theta), np.eye(theta.shape[1])
+
+        def kernel(rows: Rows) -> tuple[Array, Array]:
+            eta = predictor(DenseBlock(Ka[rows.positions]), rows, same, b[0])
+            cost, slope = J.loss.cost_and_slope(eta, rows.y, rows.weights)
+            return np.full(1, cost), slope
+
+        parts = J.source.without_X().reduce(kernel, lambda p, q: tuple(map(_stacked, p, q)))
+        costs, slope = (J.factor * part for part in parts)
+        r = self._centred(slope + a)
+        Kr = self._centred(times(J.counted(), self._coefficients(r)))
+        gradient = np.concatenate([Kr / 2, r / 2, slope.sum(axis=0, keepdims=True) * J.intercept])
+        return Point(theta, float(costs.sum()) + dot(a, Ka) / 2, gradient)
+
+    def among_columns(self, theta: Floats) -> Floats:
+        """The θ of `J` that the stack stands for."""
+        a, _, b = self._parts(theta)
+        w = self._coefficients(a)
+        if self.J.centre is None:
+            return w
+        level = times(self.J.source, w).mean(axis=0) - self.J.centre @ w
+        return np.concatenate([b - level, w])
+
+    def _solve(self, g: Floats) -> Floats:
+        """Division by l2, which takes the gradient Xᵀr to the step with a = r."""
+        Kr, r, db = self._parts(g)
+        return np.concatenate([2 * r, 2 * Kr, db / self._curvature])
+
+    def _coefficients(self, a: Floats) -> Floats:
+        w = transposed_times(self.J.source, a)
+        w /= self._l2
+        return w
+
+    def _centred(self, v: Floats) -> Floats:
+        """Centring these short vectors centres the columns of X, and so frees the intercept."""
+        return v - v.mean(axis=0) if self.J.intercept else v
+
+    def _parts(self, stack: Floats) -> tuple[Floats, Floats, Floats]:
+        return stack[: self.n], stack[self.n : -1], stack[-1:]
