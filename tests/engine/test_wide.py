@@ -255,3 +255,23 @@ def test_softmax_of_many_classes_in_mixed_units(n):
     assert "for each class" in model.method
     assert model.iterations < 80
     assert abs(model.theta.sum(axis=1)).max() < 1e-8
+
+
+def many_classes(random, n=1500, p=8, classes=20):
+    Z = random.normal(size=(n, p)) + random.normal(size=(n, 1))
+    scores = Z @ random.normal(size=(p, classes)) / 3 + random.gumbel(size=(n, classes))
+    return Z, np.argmax(scores, axis=1)
+
+
+def test_unpenalised_softmax_of_many_classes_shares_a_repeated_column_evenly():
+    Z, y = many_classes(np.random.default_rng(8))
+    model = assert_optimal(np.column_stack([Z, 100 * Z[:, 0]]), y, "softmax")
+    assert model.rank == 9
+    np.testing.assert_allclose(model.coef[0], 100 * model.coef[-1], atol=1e-10)
+
+
+def test_one_separated_class_among_many_is_unbounded():
+    Z, y = many_classes(np.random.default_rng(9))
+    Z[:, 3] = y == 7
+    with pytest.warns(gradfit.ConvergenceWarning, match="x3"):
+        assert fit(Z, y, "softmax").status == "unbounded"

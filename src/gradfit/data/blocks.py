@@ -59,6 +59,14 @@ def product(a: Array, b: Array) -> Array:
     return a @ b
 
 
+def recentred(gram: Array, sums: Array, total: float, centre: Array) -> Gram:
+    """The Gram matrix about `centre`, from that about zero, which is overwritten."""
+    centred_sums = sums - total * centre
+    gram -= sums[:, None] * centre
+    gram -= centre[:, None] * centred_sums
+    return gram, centred_sums
+
+
 def select_rows(array: Array, which: slice | Indices) -> Array:
     if isinstance(which, slice) or isinstance(array, np.ndarray):
         return array[which, :]
@@ -177,9 +185,7 @@ class SparseBlock:
         weighted = self._transposed_with(X.data * np.repeat(h, np.diff(X.indptr)))
         gram, sums = (weighted.tocsr() @ X).toarray(), self.transposed_times(h)
         # Centring afterwards loses few digits, since columns with large offsets arrive shifted.
-        centred_sums = sums - h.sum() * centre
-        gram -= np.outer(sums, centre) + np.outer(centre, centred_sums)
-        return gram, centred_sums
+        return recentred(gram, sums, h.sum(), centre)
 
     def moments(self, h: Array | None) -> tuple[Array, Array]:
         if not self.matrix.has_canonical_format:

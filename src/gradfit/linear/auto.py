@@ -1,20 +1,19 @@
-"""`method="auto"`: choose a start and a solver, and run it to the optimum."""
+"""`method="auto"`: choose a solver, and run it to the optimum."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from gradfit.linear.design import Design, Penalty
 from gradfit.linear.evidence import Judge
-from gradfit.linear.factors import NullSpace, TooRough
+from gradfit.linear.factors import NullSpace
 from gradfit.linear.ladder import Ladder
 from gradfit.linear.lasso import ProximalNewton
 from gradfit.linear.losses import Squared
 from gradfit.linear.newton import PreconditionedDescent
 from gradfit.linear.planner import Rung
 from gradfit.linear.polish import needs_polish, polished
-from gradfit.linear.preconditioners import Factor, Preconditioner
-from gradfit.linear.row_space import AmongRows
+from gradfit.linear.preconditioners import Factor
+from gradfit.linear.starts import STARTS
 from gradfit.namespace import Floats
 from gradfit.optimize.problem import Point
 from gradfit.optimize.proximal import penalised
@@ -80,7 +79,10 @@ class Smooth:
 
     def iterates(self, start: Floats | None) -> Iterator[Iterate]:
         design, judge = self.design, self.descent.judge
-        here, M = self._first_point(start)
+        if start is None:
+            here, M = STARTS[self.plan.start](self.ladder, judge.goal)
+        else:
+            here, M = design.evaluate(self.J, design.centred(start)), None
         for k, iterate in enumerate(self.descent.iterates(here, M)):
             point, M = design.point_as_given(iterate.point), self.descent.M
             finished = iterate.distance <= judge.goal and judge.thorough and self.J.quadratic
@@ -91,44 +93,12 @@ class Smooth:
                 return
             yield Iterate(point, *iterate[1:])
 
-    def _first_point(self, start: Floats | None) -> tuple[Point, Preconditioner | None]:
-        """`start`, or else the optimum of the sample that the first preconditioner comes from."""
-        design, J = self.design, self.J
-        if start is not None:
-            return design.evaluate(J, design.centred(start)), None
-        if self.plan.among_rows:
-            problem, goal = AmongRows(design, J), self.descent.judge.goal
-            near = _prelude(problem.iterates(), goal / (2 if J.quadratic else 4), 500)
-            return design.evaluate(J, problem.among_columns(near.point.theta)), None
-        M = self.ladder.at(design.origin) if self.ladder.rung.step > 1 else None
-        if M is None or self.ladder.rung.step == 1:
-            return design.evaluate(J, design.origin), M
-        first = design.evaluate(J.thinned(self.ladder.rung.step), design.origin)
-        if J.quadratic:
-            return design.evaluate(J, first.theta - M.solve(first.gradient)), M
-        theta = self._sample_optimum(first, M)
-        if theta is not None and (here := J.at(theta)).cost < first.cost:
-            return here, None
-        return design.evaluate(J, design.origin), M
-
-    def _sample_optimum(self, first: Point, M: Preconditioner) -> Floats | None:
-        """None if the sample has none within easy reach, as when it is separable."""
-        rung = self.ladder.rung
-        design = replace(self.design, J=self.design.J.thinned(rung.step))
-        ladder = Ladder(design, self.J.thinned(rung.step), [rung._replace(step=1)])
-        ladder.null = self.ladder.null
-        # Nothing is gained by coming closer than the sample's optimum is to the true one.
-        close = 0.3 * (self.J.size * rung.step / design.shape.rows) ** 0.5
-        descent = PreconditionedDescent(ladder, Judge(design, 0.0, thorough=False))
-        with suppress(TooRough):
-            if (found := _prelude(descent.iterates(first, M), close, 15)).cause == "rule":
-                return found.point.theta
-        return None
-
     def solution(self, outcome: Outcome) -> Solution:
         rung, M = self.ladder.rung, self.descent.M
         exact = self.J.quadratic and rung.step == 1 and rung.kind in ("double", "qr")
-        name = "L-BFGS among the rows" if self.plan.among_rows else _name(rung, self.J.quadratic)
+        name = (
+            "L-BFGS among the rows" if self.plan.start == "rows" else _name(rung, self.J.quadratic)
+        )
         return Solution(
             outcome,
             f"{name}, since {self.plan.reason}",
@@ -137,14 +107,6 @@ class Smooth:
             self.descent.runaway,
             factor=M if exact and isinstance(M, Factor) else None,
         )
-
-
-def _prelude(iterates: Iterator[Iterate], tol: float, limit: int) -> Outcome:
-    """A run that only finds a start, and so has no result to save from Ctrl-C."""
-    outcome = run(iterates, Stop(tol=tol), limit)
-    if outcome.cause == "interrupt":
-        raise KeyboardInterrupt
-    return outcome
 
 
 def _name(rung: Rung, quadratic: bool) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.data.blocks import Block, DenseBlock, Indices
+from gradfit.data.blocks import Block, DenseBlock, Indices, recentred
 from gradfit.data.sources import Rows, Source
 from gradfit.linear.losses import Loss, Squared
 from gradfit.namespace import Array, Floats, beside, namespace, to_host
@@ -137,9 +137,7 @@ class Objective:
     def _bordered(self, centre: Floats | None, gram: Array, sums: Array, total: Array) -> Array:
         """With the intercept's row and column, and moved to `centre` if one is given."""
         if centre is not None:
-            centre, uncentred = beside(gram, centre), sums
-            sums = sums - float(total) * centre
-            gram = gram - uncentred[:, None] * centre - centre[:, None] * sums
+            gram, sums = recentred(gram, sums, float(total), beside(gram, centre))
         if not self.intercept:
             return gram * self.factor
         whole = namespace(gram).empty((self.size, self.size), dtype=gram.dtype, device=gram.device)

@@ -87,8 +87,9 @@ class Rung(NamedTuple):
 class Plan(NamedTuple):
     rungs: tuple[Rung, ...]
     reason: str
-    among_rows: bool = False
-    """Whether to start from the optimum as found among the rows."""
+    start: Literal["sample", "rows", "ridge"] = "sample"
+    """The optimum to start from: the first rung's sample's, if it has one; the same problem's,
+    as found among the rows; or that under a trace of l2, which needs no whole Hessian."""
 
 
 @lru_cache
@@ -110,7 +111,7 @@ def plan(shape: Shape) -> Plan:
     if shape.stiff and _kernel_pays(shape):
         return Plan((Rung("kernel", patience=200), *wide), "the columns outnumber the rows")
     if shape.ridge and not shape.faint and _rows_pay(shape):
-        return Plan(wide, "the columns outnumber the rows", among_rows=True)
+        return Plan(wide, "the columns outnumber the rows", "rows")
     if shape.ridge and _classes_pay(shape, price):
         return Plan((Rung("classes", patience=300), *(factors or wide)), "the classes are many")
     most = min(FACTOR_LIMIT if shape.dense else 2500, max(2 * shape.rows * shape.classes, 1000))
@@ -118,6 +119,8 @@ def plan(shape: Shape) -> Plan:
         return Plan(wide, "the columns are many")
     if shape.ridge and price > 150 and not shape.stiff:
         return Plan(wide, "a factor would cost more than the passes it saves")
+    if step == 1 and price > 20 and _classes_pay(shape, price):
+        return Plan(factors, "the columns are few", "ridge")
     return Plan(factors, "a sample shows the curvature" if step > 1 else "the columns are few")
 
 
