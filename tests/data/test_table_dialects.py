@@ -205,6 +205,45 @@ def test_subtotals_are_found_without_their_labels(tmp_path, label, features):
     assert "line 5, 9." in loaded.notes
 
 
+def with_subtotals(numbers, sizes, label):
+    """A frame with a subtotal under each group. With no `label`, it has only numbers."""
+    groups = np.split(numbers, np.cumsum(sizes)[:-1])
+    rows = np.vstack([part for group in groups for part in (group, group.sum(axis=0))])
+    frame = pl.DataFrame(rows, orient="row")
+    if label is None:
+        return frame
+    labels = [name for j, size in enumerate(sizes) for name in [*"ab"[j % 2] * size, label]]
+    return frame.insert_column(0, pl.Series("k", labels))
+
+
+@pytest.mark.parametrize("label", ["", "All", None])
+@pytest.mark.parametrize("lowest", [(1, 1), (1, -90), (-90, -90)])
+@pytest.mark.parametrize("sizes", [[8, 9], [1500, 1200, 1300], [6, 9, 7, 2, 30] * 20])
+def test_unlabelled_subtotals_in_long_tables_and_among_negatives(tmp_path, label, lowest, sizes):
+    numbers = np.random.default_rng(0).uniform(lowest, 90, (sum(sizes), 2)).round(2)
+    with_subtotals(numbers, sizes, label).write_csv(tmp_path / "report.csv", float_precision=2)
+    for memory in (None, "8KB"):
+        assert Loaded(tmp_path / "report.csv", memory=memory).y.tolist() == numbers[:, 1].tolist()
+
+
+def test_a_large_table_is_checked_where_its_labels_are_empty():
+    numbers = np.random.default_rng(0).normal(size=(60_000, 20))
+    loaded = Loaded(with_subtotals(numbers, [20_000] * 3, ""))
+    np.testing.assert_array_equal(loaded.y, numbers[:, -1])
+
+
+@pytest.mark.parametrize("noise", [0, 1e-4, 1])
+@pytest.mark.parametrize("digits", [0, 1, 6])
+def test_a_wandering_sum_finds_no_subtotals(noise, digits):
+    random = np.random.default_rng(0)
+    for _ in range(10):
+        x = random.normal(scale=6, size=3000).round(digits)
+        y = (2 * x + random.normal(scale=noise, size=len(x))).round(digits)
+        labels = random.choice(["a", "b", ""], len(x))
+        loaded = Loaded(pl.DataFrame({"k": labels, "x": x, "y": y}))
+        np.testing.assert_array_equal(loaded.y[: len(y) - 1], y[:-1])  # the last may be a total
+
+
 def test_a_total_above_its_rows_is_skipped(tmp_path):
     text = "k,x,y\nTotal,7,9\na,1,2\na,3,4\nb,1,1\nb,2,2\n"
     assert Loaded(written(tmp_path, text)).y.tolist() == [2, 4, 1, 2]

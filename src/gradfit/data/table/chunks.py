@@ -23,11 +23,11 @@ class Origin:
     def place(self, row: int) -> str:
         return f"{self.prefix} {self.numbers[row]}"
 
+    def numbers_of(self, rows: NDArray[np.intp]) -> NDArray[np.int64]:
+        return self.numbers.start + rows if isinstance(self.numbers, range) else self.numbers[rows]
+
     def where(self, kept: NDArray[np.bool_]) -> "Origin":
-        numbers = self.numbers
-        if isinstance(numbers, range):
-            numbers = np.arange(numbers.start, numbers.stop)
-        return Origin(self.prefix, numbers[kept])
+        return Origin(self.prefix, self.numbers_of(np.flatnonzero(kept)))
 
 
 class Chunk(NamedTuple):

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import groupby
-from operator import attrgetter
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -15,11 +13,12 @@ from gradfit.data.table.cells import Cells
 from gradfit.data.table.census import MAX_LEVELS, Census, complete_rows
 from gradfit.data.table.chunks import Table
 from gradfit.data.table.kinds import Reading, converted, kind_of, settle_readings
+from gradfit.data.table.ledger import Ledger
 from gradfit.data.table.levels import category, is_nearly_unique, totals_among
 from gradfit.data.table.plan import Plan
 from gradfit.data.table.schema import MISSING_LEVEL, Category, Quantity, TableSchema
 from gradfit.data.table.survey import Kind, Survey
-from gradfit.data.table.totals import SHORT_TABLE, Ledger, Place, without
+from gradfit.data.table.totals import Places, totals_in, without
 from gradfit.errors import InputError
 from gradfit.wording import counted, listed, quoted
 
@@ -85,11 +84,9 @@ def prepare(parts: Parts, table: Table, plan: Plan, roles: Roles, read: Read) ->
     counters = [name for name in firsts if name in may_count and kinds[name] == "number"]
     amounts = [name for name, kind in kinds.items() if kind == "number" and name not in counters]
     # Totals are sought before any row is dropped, since they count the incomplete rows too.
-    is_short = survey.rows <= SHORT_TABLE
-    ledger = parts.total(partial(Ledger.of, amounts=amounts, labelled=labelled, is_short=is_short))
-    totals = ledger.totals()
-    for prefix, places in groupby(totals, attrgetter("prefix")):
-        account.skipped.append(f"{prefix} {listed(str(place.number) for place in places)}")
+    tally = partial(Ledger.of, amounts=amounts, labelled=labelled, table_rows=survey.rows)
+    totals = totals_in(parts.total(tally))
+    account.skipped = [f"{prefix} {listed(map(str, rows))}" for prefix, rows in totals.items()]
 
     needed = plan.responses if read.missing == "impute" else {*readings, *plan.responses}
     gapped = [name for name in kinds if name in needed and survey.columns[name].count("missing")]
@@ -167,7 +164,7 @@ class _Account:
         return [f"{lead}: {items}." for lead, items in notes.items() if items]
 
 
-def _cleaned(cells: Cells, totals: list[Place], needed: list[str], refuse: bool) -> Cells:
+def _cleaned(cells: Cells, totals: Places, needed: list[str], refuse: bool) -> Cells:
     return complete_rows(without(cells, totals), needed, refuse)
 
 

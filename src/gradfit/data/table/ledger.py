@@ -1,0 +1,125 @@
+"""The tally of the rows that may be totals, each with the sums of the rows above it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.data.table.cells import Cells
+from gradfit.data.table.spelling import TOTAL
+from gradfit.namespace import Floats
+
+SUSPECT_CELLS = 500_000
+"""How many numbers are kept for checking, so that a large table pays next to nothing for it."""
+SUSPECT_ROWS = 1_000
+"""So many rows are kept however wide they are."""
+
+Flags = NDArray[np.bool_]
+
+_LABEL = rf"(?i)^(?:{TOTAL})\b|\b(?:{TOTAL}):?$"
+
+
+class Suspects(NamedTuple):
+    """Some rows in order. Each field has an entry for each of them."""
+
+    prefix: NDArray[np.object_]
+    number: NDArray[np.int64]
+    position: NDArray[np.intp]
+    values: Floats
+    above: Floats
+    """The sums of all the rows above it."""
+    says_total: Flags
+    lacks_labels: Flags
+    closes: Flags
+    """Whether it is the last row of its file."""
+
+    @property
+    def size(self) -> int:
+        return len(self.position)
+
+    def at(self, rows: Any) -> "Suspects":
+        return self._make(field[rows] for field in self)
+
+
+@dataclass
+class _Quota:
+    """The room for suspects, and how many rows of each sort would claim it."""
+
+    room: int
+    table_rows: int
+    says_total: int
+    lacks_labels: int
+
+    def admits(self, says_total: Flags, lacks_labels: Flags) -> Flags:
+        """Every row of a short table; otherwise those with a hint that is rare enough."""
+        if self.table_rows <= self.room:
+            return np.ones_like(says_total)
+        admitted = np.zeros_like(says_total)
+        for hint, count in ((says_total, self.says_total), (lacks_labels, self.lacks_labels)):
+            if 0 < count <= self.room:
+                admitted |= hint
+        return admitted
+
+
+@dataclass
+class Ledger:
+    """The sums of some rows, and those of them that may be totals. Adding joins two in order."""
+
+    rows: int
+    sums: Floats
+    suspects: Suspects
+    quota: _Quota
+
+    @classmethod
+    def of(
+        cls, cells: Cells, amounts: Sequence[str], labelled: Sequence[str], table_rows: int
+    ) -> "Ledger":
+        says_total, lacks_labels = _hints(cells, labelled)
+        closes = np.zeros(len(cells), bool)
+        closes[-1] = True
+        room = max(SUSPECT_CELLS // max(len(amounts), 1), SUSPECT_ROWS)
+        quota = _Quota(room, table_rows, int(says_total.sum()), int(lacks_labels.sum()))
+        rows = np.flatnonzero(quota.admits(says_total, lacks_labels) | closes)
+        starts = np.r_[0, rows[:-1] + 1]
+        values, above = np.empty((2, len(amounts), len(rows)))
+        sums = np.empty(len(amounts))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for j, column in enumerate(map(cells.column, amounts)):
+                values[j] = column[rows]
+                if np.isnan(stretches := np.add.reduceat(column, starts)).any():
+                    column = np.nan_to_num(column)
+                    stretches = np.add.reduceat(column, starts)
+                running = stretches.cumsum()
+                above[j], sums[j] = running - column[rows], running[-1]
+        prefixes = np.array([cells.origin.prefix], object).repeat(len(rows))
+        hints = says_total[rows], lacks_labels[rows], closes[rows]
+        numbers = cells.origin.numbers_of(rows)
+        suspects = Suspects(prefixes, numbers, rows, values.T, above.T, *hints)
+        return cls(len(cells), sums, suspects, quota)
+
+    def __iadd__(self, later: "Ledger") -> "Ledger":
+        ours, theirs = self.suspects, later.suspects
+        ours.closes[-1] = ours.prefix[-1] != theirs.prefix[0]  # a chunk's end is not a file's
+        with np.errstate(over="ignore", invalid="ignore"):
+            above, self.sums = theirs.above + self.sums, self.sums + later.sums
+        theirs = theirs._replace(above=above, position=theirs.position + self.rows)
+        self.rows += later.rows
+        self.quota.says_total += later.quota.says_total
+        self.quota.lacks_labels += later.quota.lacks_labels
+        both = Suspects._make(map(np.concatenate, zip(ours, theirs, strict=True)))
+        kept = self.quota.admits(both.says_total, both.lacks_labels) | both.closes
+        self.suspects = both if kept.all() else both.at(kept)
+        return self
+
+
+def _hints(cells: Cells, labelled: Sequence[str]) -> tuple[Flags, Flags]:
+    """Which rows have a label that says total, and which have only empty ones."""
+    texts = [cells.texts[name] for name in labelled if name in cells.texts]
+    says_total, lacks_labels = np.zeros(len(cells), bool), np.full(len(cells), bool(texts))
+    for text in texts:
+        lacks_labels &= (text.spellings == "").to_numpy()[text.codes]
+        if (found := text.spellings.str.contains(_LABEL)).any():
+            says_total |= found.to_numpy()[text.codes]
+    return says_total, lacks_labels
