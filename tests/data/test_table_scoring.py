@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from data.tables import Loaded, Scores, written
 
+import gradfit
 from gradfit.data.load import schema_from_json
 from gradfit.errors import InputError
 
@@ -22,6 +23,15 @@ def reloaded(schema):
 @pytest.fixture(scope="module")
 def schema():
     return reloaded(Loaded(pl.DataFrame(TRAINING), "price").schema)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_frame_without_rows_has_no_predictions(library):
+    frame = library.DataFrame(TRAINING)
+    model = gradfit.fit(frame, "price", features=["area"])
+    assert model.predict(frame[:0]).shape == (0,)
+    with pytest.raises(InputError, match="no column 'area'"):
+        model.predict(frame[["city"]][:0])
 
 
 @pytest.mark.parametrize(

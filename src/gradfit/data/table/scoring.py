@@ -51,6 +51,8 @@ def score(
         carried = names.find(carry, table.columns, table.name, "to carry")
         store = stack.enter_context(closing(Store[Cells](read.memory, may_spool=is_path)))
         store.extend(_cells(schema, table, columns, carried))
+        if not (len(store) or is_path):
+            return
         survey = survey_of(store, table)
         if given is not None and len(given) not in (1, survey.rows):
             raise InputError(f"offset has {len(given):,} values for {counted(survey.rows, 'row')}.")
