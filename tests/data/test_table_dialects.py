@@ -316,6 +316,52 @@ def test_workbook(tmp_path):
         Loaded(path, sheet="Absent")
 
 
+@pytest.mark.parametrize(("top", "left"), [(1, 1), (3, 3)])
+def test_merged_cells_fill_the_rows_that_they_span(tmp_path, top, left):
+    rows = [["k", "x", "y"], ["a", 1, 10], [None, 2, 20], [None, 3, 30], ["b", 4, 40]]
+    rows += [[None, None, 50], ["a", 6, 60], [None] * 3, [None, 7, 70]]
+    book = openpyxl.Workbook()
+    for (i, j), value in np.ndenumerate(np.array(rows, object)):
+        book.active.cell(top + i, left + j, value)
+    for first, last, j in [(1, 3, 0), (4, 5, 0), (4, 5, 1), (6, 7, 0), (6, 7, 1), (6, 7, 2)]:
+        book.active.merge_cells(None, top + first, left + j, top + last, left + j)
+    book.save(tmp_path / "book.xlsx")
+    loaded = Loaded(tmp_path / "book.xlsx")
+    assert loaded.names == ["k[b]", "k[(missing)]", "x"]
+    assert loaded.column("k[b]") == [0, 0, 0, 1, 1, 0, 0]
+    assert loaded.column("x") == [1, 2, 3, 4, 4, 6, 7]
+    assert loaded.y.tolist() == [10, 20, 30, 40, 50, 60, 70]
+
+
+def zipped(folder, members):
+    with zipfile.ZipFile(folder / "data.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return folder / "data.zip"
+
+
+def test_a_zip_archive_of_one_table(tmp_path):
+    extras = {"flats/": "", "__MACOSX/flats/._table": b"\0\5", "flats/.DS_Store": b"\0"}
+    book = workbook(
+        tmp_path, Flats=[HEADER.strip().split(","), *pl.read_csv(CLEAN.encode()).rows()]
+    )
+    for content in (CLEAN, book.read_bytes()):
+        assert_clean(Loaded(zipped(tmp_path, extras | {"flats/table": content})))
+
+
+def test_zip_archives_that_cannot_be_read(tmp_path):
+    with pytest.raises(InputError, match="several files: 'a.csv', 'b.txt'. Unpack"):
+        Loaded(zipped(tmp_path, {"a.csv": CLEAN, "b.txt": "Read me"}))
+    with pytest.raises(InputError, match="Parquet file inside an archive"):
+        Loaded(zipped(tmp_path, {"a.parquet": pd.DataFrame({"y": [1]}).to_parquet()}))
+    whole = bytearray(zipped(tmp_path, {"a.csv": CLEAN}).read_bytes())
+    with pytest.raises(InputError, match="cut short"):
+        Loaded(written(tmp_path, bytes(whole[:-30])))
+    whole[whole.index(b"PK\1\2") + 8] |= 1  # the flag of an encrypted member
+    with pytest.raises(InputError, match="password"):
+        Loaded(written(tmp_path, bytes(whole)))
+
+
 @pytest.mark.parametrize(
     "extra",
     [b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>', b" " * 60_000_000],

@@ -16,6 +16,9 @@ from gradfit.progress import report
 
 
 def open_parquet(file: File, read: Read) -> Table:
+    with file.open_stored() as stored:
+        if file.unpacked(stored) is not stored:
+            raise InputError(f"{file.name} is a Parquet file inside an archive. Unpack it first.")
     with _reporting_damage(file):
         scan = pl.scan_parquet(file.path.absolute(), glob=False, hive_partitioning=False)
         schema = scan.collect_schema()

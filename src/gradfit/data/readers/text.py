@@ -51,11 +51,11 @@ class TextFile:
 
     def _decoded(self, size: int) -> Iterator[bytes]:
         decoder = None
-        with self.file.open() as stream:
-            length = max(os.fstat(stream.fileno()).st_size, 1)
+        with self.file.open_stored() as stored:
+            stream, length = self.file.unpacked(stored), max(os.fstat(stored.fileno()).st_size, 1)
             while True:
                 data = stream.read(size) + stream.readline(LONGEST_CELL)
-                self.done = os.lseek(stream.fileno(), 0, os.SEEK_CUR) / length
+                self.done = stored.tell() / length
                 # ASCII reads the same in each of ENCODINGS, and tells nothing about them.
                 if self.encoding is None and not data.isascii():
                     self.encoding = self._detected(data)

@@ -2,12 +2,13 @@
 
 import re
 import zipfile
-import zlib
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import IO
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, MergedCellsNotSupported
 
 from gradfit.data.dataset import Read
 from gradfit.data.files import File
@@ -42,10 +43,10 @@ def open_workbook(file: File, read: Read, expected: Collection[str]) -> Table:
             with CalamineWorkbook.from_filelike(stream) as workbook:
                 sheet = _choose_sheet(workbook, file, read.sheet, expected)
                 others = [title for title in workbook.sheet_names if title != sheet.name]
-    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, UnicodeError) as error:
+    except (CalamineError, RuntimeError, UnicodeError) as error:
         raise InputError(
-            f"{file.name} is not a readable workbook ({error}). It may be cut short, locked with "
-            "a password, or another kind of archive: unpack it, or save it again as .xlsx or CSV."
+            f"{file.name} is not a readable workbook or zip archive ({error}). It may be cut "
+            "short, locked with a password, or another kind of document: save it as .xlsx or CSV."
         ) from None
     name = f"{file.name}, sheet {quoted(sheet.name)}"
     layout = find_layout(list(islice(_records(sheet), HEAD_ROWS)), name, expected, read.header)
@@ -54,7 +55,7 @@ def open_workbook(file: File, read: Read, expected: Collection[str]) -> Table:
 
     def chunks(request: Request) -> Iterator[Chunk]:
         body = Body(layout, f"{name}, row", request.keep_empty)
-        records = (record for record in _records(sheet) if record.line >= layout.body_line)
+        records = _filled_down(islice(_records(sheet), layout.body_line - 1, None), sheet)
         while batch := list(islice(records, CHUNK_ROWS)):
             report(f"reading {file.name}", min(batch[-1].line / sheet.height, 1.0))
             yield body.sift(batch)
@@ -79,6 +80,32 @@ def _records(sheet: CalamineSheet) -> Iterator[Record]:
             yield Record(line, [as_text(cell) for cell in row])
 
 
+def _filled_down(records: Iterable[Record], sheet: CalamineSheet) -> Iterator[Record]:
+    """The records, with the value of a merged cell in each row that it spans."""
+    last_lines: dict[int, dict[int, int]] = defaultdict(dict)
+    first_column = sheet.start[1] if sheet.start else 0
+    with suppress(MergedCellsNotSupported):
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+            if top < bottom and 0 <= left - first_column < sheet.width:
+                last_lines[top + 1][left - first_column] = bottom + 1
+    spans: dict[int, tuple[str, int]] = {}
+    for record in records:
+        line, cells = record
+        if spans and record.filled:  # a row with nothing of its own only makes the one above taller
+            for j, (value, last) in spans.items():
+                if line <= last:
+                    cells[j] = value
+        spans |= {j: (cells[j], last) for j, last in last_lines.get(line, {}).items()}
+        yield record
+
+
+def _sheet(workbook: CalamineWorkbook, title: str) -> CalamineSheet:
+    try:
+        return workbook.get_sheet_by_name(title, load_merged_cells=True)
+    except MergedCellsNotSupported:  # OpenDocument
+        return workbook.get_sheet_by_name(title, load_merged_cells=False)
+
+
 def _choose_sheet(
     workbook: CalamineWorkbook, file: File, wanted: str | int | None, expected: Collection[str]
 ) -> CalamineSheet:
@@ -95,11 +122,11 @@ def _choose_sheet(
                 f"{file.name} has no sheet {wanted!r}. "
                 f"Set --sheet to one of {listed(map(quoted, titles), 12)}."
             )
-        return workbook.get_sheet_by_name(title, load_merged_cells=False)
+        return _sheet(workbook, title)
     names = {folded(name) for name in expected}
     best: tuple[tuple[bool, ...], CalamineSheet] | None = None
     for title in titles:
-        sheet = workbook.get_sheet_by_name(title, load_merged_cells=False)
+        sheet = _sheet(workbook, title)
         rows = [row.filled for row in islice(_records(sheet), HEAD_ROWS)]
         numeric = sum(len(cells) > 1 and any(map(is_value, cells)) for cells in rows) > 1
         named = any(names <= set(map(folded, cells)) for cells in rows[:30])
