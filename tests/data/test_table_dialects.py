@@ -217,7 +217,7 @@ def with_subtotals(numbers, sizes, label):
 
 
 @pytest.mark.parametrize("label", ["", "All", None])
-@pytest.mark.parametrize("lowest", [(1, 1), (1, -90), (-90, -90)])
+@pytest.mark.parametrize("lowest", [(1, 1), (1, -90), (-9, -9), (-40, -40), (-90, -90)])
 @pytest.mark.parametrize("sizes", [[8, 9], [1500, 1200, 1300], [6, 9, 7, 2, 30] * 20])
 def test_unlabelled_subtotals_in_long_tables_and_among_negatives(tmp_path, label, lowest, sizes):
     numbers = np.random.default_rng(0).uniform(lowest, 90, (sum(sizes), 2)).round(2)
@@ -350,7 +350,7 @@ def test_a_zip_archive_of_one_table(tmp_path):
 
 
 def test_zip_archives_that_cannot_be_read(tmp_path):
-    with pytest.raises(InputError, match="several files: 'a.csv', 'b.txt'. Unpack"):
+    with pytest.raises(InputError, match=r"several files: 'a\.csv', 'b\.txt'\. Unpack"):
         Loaded(zipped(tmp_path, {"a.csv": CLEAN, "b.txt": "Read me"}))
     with pytest.raises(InputError, match="Parquet file inside an archive"):
         Loaded(zipped(tmp_path, {"a.parquet": pd.DataFrame({"y": [1]}).to_parquet()}))

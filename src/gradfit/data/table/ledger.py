@@ -40,7 +40,7 @@ class Suspects(NamedTuple):
         return len(self.position)
 
     def at(self, rows: Any) -> "Suspects":
-        return self._make(field[rows] for field in self)
+        return Suspects._make(field[rows] for field in self)
 
 
 @dataclass

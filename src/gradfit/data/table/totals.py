@@ -17,6 +17,8 @@ MANY_TOTALS = 3
 """So many totals make a pattern, after which a section may be shorter."""
 ROUNDING = 1e-3
 """How far a total may be from the sum, relative to it, when the cells were saved rounded."""
+ONE_SIGN = 0.9
+"""A running sum does not wander if it keeps this share of its terms' sizes, despite refunds."""
 MAX_SECTIONS = 500
 """How many subtotals a total may span, unless it spans them all."""
 WINDOW_CELLS = 2**15
@@ -115,10 +117,11 @@ def _check(
 
 def _may_be_chance(found: list[_Total], suspects: Suspects) -> bool:
     """Whether a sum that rises and falls could have met these rows, as it meets some in time."""
-    totals = suspects.at([total.suspect for total in found])
+    rows = [total.suspect for total in found]
+    totals, values = suspects.at(rows), np.nan_to_num(suspects.values)
     telling = np.array([total.telling for total in found])
-    only_rises = ~(suspects.values < 0).any(axis=0)
-    is_sound = totals.says_total | (telling & only_rises).any(axis=1)
+    is_steady = abs(values.sum(axis=0)) >= ONE_SIGN * abs(values).sum(axis=0)
+    is_sound = totals.says_total | (telling & is_steady).any(axis=1)
     if totals.lacks_labels.sum() == suspects.lacks_labels.sum():  # every such row adds up
         is_sound |= totals.lacks_labels
     if is_sound.all():
@@ -126,6 +129,7 @@ def _may_be_chance(found: list[_Total], suspects: Suspects) -> bool:
     if (~is_sound).sum() + totals.closes[-1] < MANY_TOTALS:
         return True
     # Proportional columns add up together, so they are the evidence of only one.
-    evidence = np.nan_to_num(totals.values[:, telling.any(axis=0)])
-    evidence /= abs(evidence).max(axis=0)
-    return bool(np.linalg.matrix_rank(evidence, rtol=10 * ROUNDING) < 2)
+    data = np.delete(values, rows, axis=0)[:, telling.any(axis=0)]
+    if not data.any(axis=0).all():
+        return True
+    return bool(np.linalg.matrix_rank(data / abs(data).max(axis=0), rtol=10 * ROUNDING) < 2)
