@@ -54,19 +54,9 @@ class _Delimited:
         spellings = Counter(cell for column in layout.sample for cell in column if cell)
         self._null = next((cell for cell, _ in spellings.most_common() if is_missing(cell)), None)
 
-        traits = [f"{NAMES.get(self._delimiter, repr(self._delimiter))}-separated text"]
-        traits += [] if layout.headings else ["no header"]
-        self.table = Table(
-            file.name,
-            layout.columns,
-            self._chunks,
-            has_header=bool(layout.headings),
-            unnamed=layout.unnamed,
-            blank=layout.blank,
-            decimals=decimals,
-            traits=traits,
-            notes=list(layout.notes),
-        )
+        trait = f"{NAMES.get(self._delimiter, repr(self._delimiter))}-separated text"
+        self.table = layout.table(file.name, self._chunks, trait)
+        self.table.decimals = decimals
 
     def _head(self) -> bytes:
         head = b""

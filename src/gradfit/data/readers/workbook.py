@@ -42,7 +42,7 @@ def open_workbook(file: File, read: Read, expected: Collection[str]) -> Table:
             stream.seek(0)
             with CalamineWorkbook.from_filelike(stream) as workbook:
                 sheet = _choose_sheet(workbook, file, read.sheet, expected)
-                others = [title for title in workbook.sheet_names if title != sheet.name]
+                sheets = len(workbook.sheet_names)
     except (CalamineError, RuntimeError, UnicodeError) as error:
         raise InputError(
             f"{file.name} is not a readable workbook or zip archive ({error}). It may be cut "
@@ -50,8 +50,6 @@ def open_workbook(file: File, read: Read, expected: Collection[str]) -> Table:
         ) from None
     name = f"{file.name}, sheet {quoted(sheet.name)}"
     layout = find_layout(list(islice(_records(sheet), HEAD_ROWS)), name, expected, read.header)
-    traits = [f"sheet {quoted(sheet.name)}" + (f" of {len(others) + 1}" if others else "")]
-    notes = list(layout.notes)
 
     def chunks(request: Request) -> Iterator[Chunk]:
         body = Body(layout, f"{name}, row", request.keep_empty)
@@ -60,18 +58,11 @@ def open_workbook(file: File, read: Read, expected: Collection[str]) -> Table:
             report(f"reading {file.name}", min(batch[-1].line / sheet.height, 1.0))
             yield body.sift(batch)
         yield body.finish()
-        notes.extend(body.notes())
+        table.notes += body.notes()
 
-    return Table(
-        file.name,
-        layout.columns,
-        chunks,
-        has_header=bool(layout.headings),
-        unnamed=layout.unnamed,
-        blank=layout.blank,
-        traits=traits + ([] if layout.headings else ["no header"]),
-        notes=notes,
-    )
+    trait = f"sheet {quoted(sheet.name)}" + (f" of {sheets}" if sheets > 1 else "")
+    table = layout.table(file.name, chunks, trait)
+    return table
 
 
 def _records(sheet: CalamineSheet) -> Iterator[Record]:

@@ -66,13 +66,7 @@ class Cells:
     """How many of those rows lacked each column."""
 
     @classmethod
-    def of(
-        cls,
-        chunk: Chunk,
-        columns: Sequence[str],
-        labels: Collection[str] = (),
-        carry: Sequence[str] = (),
-    ) -> "Cells":
+    def of(cls, chunk: Chunk, columns: Sequence[str], labels: Collection[str]) -> "Cells":
         """The `columns` of a chunk. Those among `labels` become text, whatever their type."""
         stored = {column.name: column for column in chunk.frame.get_columns()}
         numeric, texts, dates = [], {}, set()
@@ -98,8 +92,7 @@ class Cells:
         for j, column in enumerate(numeric):
             matrix[:, j] = column.to_numpy()
         positions = {column.name: j for j, column in enumerate(numeric)}
-        carried = {name: stored[name] for name in carry}
-        return cls(chunk.origin, matrix, positions, texts, frozenset(dates), chunk.decimal, carried)
+        return cls(chunk.origin, matrix, positions, texts, frozenset(dates), chunk.decimal)
 
     def __len__(self) -> int:
         return len(self.origin)

@@ -136,9 +136,8 @@ def _unit(name: str, column: ColumnSurvey, kind: Kind, remedy: str) -> str:
     filled = {form: seen for form, seen in column.forms.items() if form.kind != "missing"}
     if strays := [seen for form, seen in filled.items() if form.kind != kind]:
         others = sum(seen.cells for seen in strays) - 1
-        more = f", nor {'is' if others == 1 else 'are'} {counted(others, 'other cell')}" * (
-            others > 0
-        )
+        verb = "is" if others == 1 else "are"
+        more = f", nor {verb} {counted(others, 'other cell')}" if others else ""
         raise InputError(f"{_at(strays[0], name)} is not a {kind}{more}. {remedy}")
     if all(_CURRENCY.fullmatch(form.unit or "$") for form in filled):
         # Spreadsheets often show the currency on only some rows.

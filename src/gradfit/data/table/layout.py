@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+from gradfit.data.table.chunks import Chunk, Request, Table
 from gradfit.data.table.names import folded, name_columns, numbered
 from gradfit.data.table.spelling import is_missing, is_value, is_word
 from gradfit.errors import InputError
@@ -52,10 +53,18 @@ class Layout:
     """The first rows, column by column."""
     notes: list[str]
 
-    @property
-    def blank(self) -> set[str]:
+    def table(self, name: str, chunks: Callable[[Request], Iterator[Chunk]], trait: str) -> Table:
         pairs = zip(self.columns, self.sample, strict=True)
-        return {column for column, cells in pairs if not any(cells)}
+        return Table(
+            name,
+            self.columns,
+            chunks,
+            has_header=bool(self.headings),
+            unnamed=self.unnamed,
+            blank={column for column, cells in pairs if not any(cells)},
+            traits=[trait] if self.headings else [trait, "no header"],
+            notes=list(self.notes),
+        )
 
 
 def usual_width(rows: Sequence[Record]) -> int:
