@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gradfit.data.table.cells import Cells
 from gradfit.data.table.spelling import TOTAL
+from gradfit.data.table.survey import Survey
 from gradfit.namespace import Floats
 
 SUSPECT_CELLS = 500_000
@@ -43,21 +44,33 @@ class Suspects(NamedTuple):
         return Suspects._make(field[rows] for field in self)
 
 
+class Size(NamedTuple):
+    """What the survey tells of the whole table, before any chunk gives up its suspects."""
+
+    rows: int
+    unlabelled: int
+    """No more rows than this have only empty labels."""
+
+    @classmethod
+    def of(cls, survey: Survey, labelled: Sequence[str]) -> "Size":
+        gaps = (survey.columns[name].count("missing") for name in labelled)
+        return cls(survey.rows, min(gaps, default=0))
+
+
 @dataclass
 class _Quota:
     """The room for suspects, and how many rows of each sort would claim it."""
 
     room: int
-    table_rows: int
+    size: Size
     says_total: int
-    lacks_labels: int
 
     def admits(self, says_total: Flags, lacks_labels: Flags) -> Flags:
         """Every row of a short table; otherwise those with a hint that is rare enough."""
-        if self.table_rows <= self.room:
+        if self.size.rows <= self.room:
             return np.ones_like(says_total)
         admitted = np.zeros_like(says_total)
-        for hint, count in ((says_total, self.says_total), (lacks_labels, self.lacks_labels)):
+        for hint, count in ((says_total, self.says_total), (lacks_labels, self.size.unlabelled)):
             if 0 < count <= self.room:
                 admitted |= hint
         return admitted
@@ -74,13 +87,13 @@ class Ledger:
 
     @classmethod
     def of(
-        cls, cells: Cells, amounts: Sequence[str], labelled: Sequence[str], table_rows: int
+        cls, cells: Cells, amounts: Sequence[str], labelled: Sequence[str], size: Size
     ) -> "Ledger":
         says_total, lacks_labels = _hints(cells, labelled)
         closes = np.zeros(len(cells), bool)
         closes[-1] = True
         room = max(SUSPECT_CELLS // max(len(amounts), 1), SUSPECT_ROWS)
-        quota = _Quota(room, table_rows, int(says_total.sum()), int(lacks_labels.sum()))
+        quota = _Quota(room, size, int(np.count_nonzero(says_total)))
         rows = np.flatnonzero(quota.admits(says_total, lacks_labels) | closes)
         starts = np.r_[0, rows[:-1] + 1]
         values, above = np.empty((2, len(amounts), len(rows)))
@@ -107,7 +120,6 @@ class Ledger:
         theirs = theirs._replace(above=above, position=theirs.position + self.rows)
         self.rows += later.rows
         self.quota.says_total += later.quota.says_total
-        self.quota.lacks_labels += later.quota.lacks_labels
         both = Suspects._make(map(np.concatenate, zip(ours, theirs, strict=True)))
         kept = self.quota.admits(both.says_total, both.lacks_labels) | both.closes
         self.suspects = both if kept.all() else both.at(kept)

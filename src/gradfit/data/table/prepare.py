@@ -13,7 +13,7 @@ from gradfit.data.table.cells import Cells
 from gradfit.data.table.census import MAX_LEVELS, Census, complete_rows
 from gradfit.data.table.chunks import Table
 from gradfit.data.table.kinds import Reading, converted, kind_of, settle_readings
-from gradfit.data.table.ledger import Ledger
+from gradfit.data.table.ledger import Ledger, Size
 from gradfit.data.table.levels import category, is_nearly_unique, totals_among
 from gradfit.data.table.plan import Plan
 from gradfit.data.table.schema import MISSING_LEVEL, Category, Quantity, TableSchema
@@ -84,7 +84,7 @@ def prepare(parts: Parts, table: Table, plan: Plan, roles: Roles, read: Read) ->
     counters = [name for name in firsts if name in may_count and kinds[name] == "number"]
     amounts = [name for name, kind in kinds.items() if kind == "number" and name not in counters]
     # Totals are sought before any row is dropped, since they count the incomplete rows too.
-    tally = partial(Ledger.of, amounts=amounts, labelled=labelled, table_rows=survey.rows)
+    tally = partial(Ledger.of, amounts=amounts, labelled=labelled, size=Size.of(survey, labelled))
     totals = totals_in(parts.total(tally))
     account.skipped = [f"{prefix} {listed(map(str, rows))}" for prefix, rows in totals.items()]
 
