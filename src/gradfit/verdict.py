@@ -10,8 +10,8 @@ from gradfit.linear.design import Design
 from gradfit.linear.losses import Huber
 from gradfit.linear.preconditioners import ESTIMATE
 from gradfit.optimize.problem import norm
-from gradfit.optimize.stopping import Status, Stop
-from gradfit.wording import counted, listed
+from gradfit.optimize.stopping import Status, Stop, ending, smaller_rate, why_short
+from gradfit.wording import listed
 
 INTERCEPT = "(intercept)"
 
@@ -24,12 +24,12 @@ def names_of(design: Design, rows: Sequence[int]) -> list[str]:
 
 def verdict(design: Design, solution: Solution, stop: Stop) -> str:
     outcome = solution.outcome
-    after = f"after {counted(len(outcome.history.cost) - 1, 'iteration')}"
+    ended = ending(outcome.status, len(outcome.history.cost) - 1)
     match outcome.status:
         case Status.CONVERGED if solution.evidence == ESTIMATE:
-            return f"Converged {after}, by a cautious estimate: the data is too wide for a proof."
+            return f"{ended}, by a cautious estimate: the data is too wide for a proof."
         case Status.CONVERGED:
-            return f"Converged {after}, confirmed by {solution.evidence}."
+            return f"{ended}, confirmed by {solution.evidence}."
         case Status.UNBOUNDED:
             return (
                 "Unbounded: no finite optimum exists, because the cost keeps falling as the "
@@ -37,18 +37,9 @@ def verdict(design: Design, solution: Solution, stop: Stop) -> str:
                 "Predictions are usable; for finite coefficients give a penalty such as l2=1e-3."
             )
         case Status.DIVERGED:
-            cure = "Use a smaller rate, or leave the rate out."
-            if solution.stable_rate is not None:
-                cure = f"The largest stable rate is {solution.stable_rate:.3g}. {cure}"
-            return f"Diverged {after}: the step is too long, so the cost grows. {cure}"
-    cause = {
-        "rule": f"by the rule '{stop.rule}'",
-        "limit": "at the iteration limit",
-        "rounding": "where rounding allows no further progress",
-        "callback": "by the callback",
-        "interrupt": "by Ctrl-C",
-    }[outcome.cause]
-    said = f"{outcome.status.capitalize()} {after}, {cause}, short of the optimum"
+            cure = smaller_rate(solution.stable_rate, "leave the rate out")
+            return f"{ended}: the step is too long, so the cost grows. {cure}"
+    said = f"{ended}, {why_short(outcome.cause, stop)}, short of the optimum"
     return " ".join([f"{said}{_how_far(design, solution)}.", *solution.advice])
 
 

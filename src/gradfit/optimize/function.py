@@ -17,17 +17,10 @@ from gradfit.optimize.plane import Plane, Surface
 from gradfit.optimize.problem import Point, largest_curvature
 from gradfit.optimize.run import History, Interrupted, Iterate, Outcome, run
 from gradfit.optimize.seeker import WIDEST, Finding, Seeker
-from gradfit.optimize.stopping import TOLERANCE, Status, Stop
+from gradfit.optimize.stopping import TOLERANCE, Status, Stop, ending, smaller_rate, why_short
 
 LIMIT = 10_000
 TO_THE_MINIMUM = Stop()
-CAUSES = {
-    "rule": "by the rule '{}'",
-    "limit": "at the iteration limit",
-    "rounding": "where the method could do no more",
-    "callback": "by the callback",
-    "interrupt": "by Ctrl-C",
-}
 
 
 class Visit(NamedTuple):
@@ -232,12 +225,11 @@ class _Search:
         return Outcome(here, distance, status, cause, replace(history, distance=distances))
 
     def verdict(self, outcome: Outcome, stop: Stop) -> str:
-        count, finding = len(outcome.history.cost) - 1, self._finding
-        after = f"after {count:,} iteration{'s' * (count != 1)}"
+        ended, finding = ending(outcome.status, len(outcome.history.cost) - 1), self._finding
         leader = self.J.name(finding.component)
         match outcome.status:
             case Status.CONVERGED:
-                return f"Converged {after} to a local minimum, confirmed by f rising on every side."
+                return f"{ended} to a local minimum, confirmed by f rising on every side."
             case Status.UNBOUNDED:
                 way = f" along {leader}" if finding.kind == "unbounded" else ""
                 return (
@@ -245,17 +237,13 @@ class _Search:
                     "Check f's signs, add a penalty, or start elsewhere."
                 )
             case Status.DIVERGED:
-                limit = self.stable_rate()
-                bound = "" if limit is None else f"The largest stable rate is {limit:.3g}. "
-                return (
-                    f"Diverged {after}: the step is too long, so f grows or leaves its domain. "
-                    f"{bound}Use a smaller rate, or the method 'auto'."
-                )
-        ending = f"{outcome.status.capitalize()} {after}, {CAUSES[outcome.cause].format(stop.rule)}"
+                cure = smaller_rate(self.stable_rate(), "the method 'auto'")
+                return f"{ended}: the step is too long, so f grows or leaves its domain. {cure}"
+        ended = f"{ended}, {why_short(outcome.cause, stop)}"
         if outcome.distance < inf:
             hint = " It may be a saddle or a maximum, which the method 'auto' leaves."
             return (
-                f"{ending}, short of a local minimum by {outcome.distance:.2g} of the way (cost "
+                f"{ended}, short of a local minimum by {outcome.distance:.2g} of the way (cost "
                 f"{outcome.point.cost:.8g}; the minimum's is {finding.point.cost:.8g})."
                 f"{hint * (outcome.cause == 'rounding' and outcome.distance > 0.01)}"
             )
@@ -264,7 +252,7 @@ class _Search:
             "valley or the edge of its domain. Start elsewhere, or fix that variable",
             "too wide": f"that takes a matrix of the variables, and there are over {WIDEST:,}",
         }.get(finding.kind, "lower points kept turning up, and may do so for ever")
-        return f"{ending}. No minimum was confirmed: {doubt}."
+        return f"{ended}. No minimum was confirmed: {doubt}."
 
     def result(self, outcome: Outcome, verdict: str) -> Minimum:
         here, bottom, J, method = outcome.point, self._bottom, self.J, self.method

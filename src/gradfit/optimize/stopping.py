@@ -8,9 +8,17 @@ from typing import Literal
 
 from gradfit.errors import InputError, require_choice, require_whole
 from gradfit.optimize.problem import Point, norm
+from gradfit.wording import counted
 
 TOLERANCE = 1e-6
 RULES = ("optimal", "step", "cost", "gradient")
+_CAUSES = {
+    "rule": "by the rule '{rule}'",
+    "limit": "at the iteration limit",
+    "rounding": "where no further progress was possible",
+    "callback": "by the callback",
+    "interrupt": "by Ctrl-C",
+}
 
 
 class Status(StrEnum):
@@ -57,3 +65,19 @@ class Stop:
         if last is None:
             return inf
         return norm(here.theta - last.theta) if self.rule == "step" else abs(here.cost - last.cost)
+
+
+def ending(status: Status, iterations: int) -> str:
+    """How a verdict opens, such as `Converged after 3 iterations`."""
+    return f"{status.capitalize()} after {counted(iterations, 'iteration')}"
+
+
+def why_short(cause: str, stop: Stop) -> str:
+    """What ended a run that is `stopped` or `incomplete`."""
+    return _CAUSES[cause].format(rule=stop.rule)
+
+
+def smaller_rate(stable_rate: float | None, otherwise: str) -> str:
+    """The remedy for divergence."""
+    bound = "" if stable_rate is None else f"The largest stable rate is {stable_rate:.3g}. "
+    return f"{bound}Use a smaller rate, or {otherwise}."

@@ -16,7 +16,7 @@ from gradfit.linear.textbook import Landscape
 from gradfit.namespace import Floats
 from gradfit.optimize.methods import METHODS, Descent
 from gradfit.optimize.plane import Box, Surface, frame
-from gradfit.optimize.stopping import Status, Stop
+from gradfit.optimize.stopping import Status, Stop, ending
 from gradfit.plots.canvas import label
 from gradfit.wording import counted
 
@@ -155,7 +155,7 @@ def _outcome(run: Run) -> str:
     shown = min(run.iterations, STEPS)
     after, distance = f"after {counted(shown, 'iteration')}", run.history.distance[shown]
     if shown == run.iterations and run.status not in (Status.STOPPED, Status.INCOMPLETE):
-        return f"{run.status.capitalize()} {after}."
+        return f"{ending(run.status, shown)}."
     if distance < inf:
         return f"Still {distance:.2g} from the optimum {after}."
     return f"Still going {after}."
