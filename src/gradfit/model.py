@@ -16,6 +16,7 @@ from gradfit.linear.measures import Measures
 from gradfit.namespace import Array, Floats, beside, namespace, to_host
 from gradfit.optimize.run import History
 from gradfit.optimize.stopping import Status
+from gradfit.wording import counted
 
 Matrix = TypeVar("Matrix", bound=Array)
 
@@ -179,7 +180,8 @@ class Model:
         return as_html(self)
 
     def __repr__(self) -> str:
-        return f"<gradfit.Model: {self.loss.name} loss, {len(self.coef):,} columns, {self.status}>"
+        columns = counted(len(self.coef), "column")
+        return f"<gradfit.Model: {self.loss.name} loss, {columns}, {self.status}>"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, atomically."""

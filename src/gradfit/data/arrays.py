@@ -14,6 +14,7 @@ from gradfit.data.powers import check_degree, power_names, powers
 from gradfit.data.sources import MemorySource, Rows, Source
 from gradfit.errors import InputError
 from gradfit.namespace import Array, Floats, beside, namespace, to_host
+from gradfit.wording import counted
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,8 @@ class ArraySchema:
         X = as_block(data, self.width)
         if X.shape[1] != self.width:
             raise InputError(
-                f"X has {X.shape[1]} columns, but the model was fitted to {self.width}. "
-                "Give the same columns in the same order."
+                f"X has {counted(X.shape[1], 'column')}, but the model was fitted to "
+                f"{self.width:,}. Give the same columns in the same order."
             )
         home, n = _home(X), X.shape[0]
         nothing = namespace(home).zeros((n, 0), device=home.device)
@@ -202,7 +203,8 @@ def _row_values(name: str, values: Any, n: int, home: Array, several: bool = Fal
         raise InputError(f"{name} has shape {tuple(array.shape)}, but it needs one value a row.")
     if array.shape[0] != n:
         raise InputError(
-            f"X has {n:,} rows but {name} has {array.shape[0]:,}. Give one value for each row."
+            f"X has {counted(n, 'row')} but {name} has {array.shape[0]:,}. "
+            "Give one value for each row."
         )
     return array
 

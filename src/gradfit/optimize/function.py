@@ -12,7 +12,7 @@ from gradfit.errors import ConvergenceWarning, DivergenceError, InputError, requ
 from gradfit.namespace import Floats
 from gradfit.optimize.given import Function
 from gradfit.optimize.lbfgs import lbfgs
-from gradfit.optimize.methods import GD, LBFGS, METHODS, Descent
+from gradfit.optimize.methods import GD, LBFGS, METHODS, Descent, finite_numbers
 from gradfit.optimize.plane import Plane, Surface
 from gradfit.optimize.problem import Point, largest_curvature
 from gradfit.optimize.run import History, Interrupted, Iterate, Outcome, run
@@ -121,12 +121,7 @@ def _resolve(method: str | Descent | LBFGS, stop: Stop) -> Descent | LBFGS | Non
 def _pose(f: Any, x0: Any, grad: Any) -> tuple[Function, Point]:
     if not callable(f) or not (grad is None or callable(grad)):
         raise InputError("f must be a function of x, and so must grad if it is given.")
-    try:
-        x = np.array([] if np.iscomplexobj(x0) else x0, dtype=np.float64)
-    except (TypeError, ValueError):
-        x = np.empty(0)
-    if not (x.size and np.isfinite(x).all()):
-        raise InputError(f"x0 is {x0!r:.60}, but it must be one or more finite real numbers.")
+    x = finite_numbers("x0", x0)
     J = Function(f, grad, x)
     start = J.at(x.ravel())
     if not isfinite(start.cost):

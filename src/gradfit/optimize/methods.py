@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from gradfit.namespace import Floats
 from gradfit.optimize import descent, rates
 from gradfit.optimize.lbfgs import lbfgs
 from gradfit.optimize.problem import Point, Problem, Remembered
+from gradfit.wording import counted
 
 Schedule = Literal["fixed", "decay", "adaptive", "search"]
 SCHEDULES = ("fixed", "decay", "adaptive", "search")
@@ -35,10 +36,10 @@ class Method:
             require_choice("start", self.start, ("zeros", "random"))
             random = np.random.default_rng(self.seed)
             return np.zeros(shape) if self.start == "zeros" else random.normal(size=shape)
-        start = np.array(self.start, dtype=np.float64)
-        if start.size != np.prod(shape) or not np.isfinite(start).all():
+        start = finite_numbers("start", self.start)
+        if start.size != np.prod(shape):
             raise InputError(
-                f"start has {start.size} values, but it needs {np.prod(shape)} finite ones: "
+                f"start has {counted(start.size, 'value')}, but it needs {np.prod(shape):,}: "
                 "the intercept, if there is one, and then each coefficient."
             )
         return start.reshape(shape)
@@ -175,6 +176,19 @@ class Adam(Descent):
 
     def stable_rate(self, curvature: float) -> None:
         return None
+
+
+def finite_numbers(name: str, values: Any) -> Floats:
+    """A starting point that the user gave, as an array of its own."""
+    try:
+        x = np.array([] if np.iscomplexobj(values) else values, dtype=np.float64)
+    except (TypeError, ValueError):
+        x = np.empty(0)
+    if not (x.size and np.isfinite(x).all()):
+        raise InputError(
+            f"{name} is {values!r:.60}, but it must be one or more finite real numbers."
+        )
+    return x
 
 
 def _require_share(name: str, value: float) -> None:
