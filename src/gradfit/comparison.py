@@ -12,7 +12,7 @@ import numpy as np
 
 from gradfit import progress
 from gradfit.conditioning import Conditioning, conditioning, with_counterpart
-from gradfit.errors import InputError
+from gradfit.errors import InputError, spelled
 from gradfit.fitting import TO_THE_OPTIMUM, resolve
 from gradfit.linear.auto import LIMIT, Callback, Solution, optimum
 from gradfit.linear.design import Design
@@ -101,20 +101,20 @@ class Comparison:
             ]
             for run in self.runs
         ]
-        return Table(header, rows, tuple(self._footnotes()))
+        return Table(header, rows, tuple(map(spelled, self._footnotes())))
 
     def _footnotes(self) -> Iterator[str]:
         arena = self.arenas[0]
         if arena.landscape.bounded:
             yield f"The optimum's cost is {arena.lowest_cost:.8g}."
         else:
-            yield "No finite optimum exists. For one, give a penalty such as l2=1e-3."
+            yield "No finite optimum exists. For one, give a penalty such as --l2 1e-3."
         for standardized, condition, limit in (each.conditioning for each in self.arenas):
             shape = "" if condition is None else f"the condition number is {condition:.3g} and "
             columns = "Standardised" if standardized else "As given"
             yield f"{columns}, {shape}gd is stable up to rate {limit:.3g}."
         if self.limited:
-            yield "Runs were cut short to keep this quick. For longer ones, give max_iter."
+            yield "Runs were cut short to keep this quick. For longer ones, give --max-iter."
 
     def table(self) -> str:
         """Iterations, passes, time, distance and verdict, with a line for each run."""

@@ -1,13 +1,36 @@
-"""What gradfit raises and warns."""
+"""What gradfit raises and warns, with each option spelled as the caller would type it.
 
+A message names an option as the command does, such as `--missing impute`, and `spelled` puts that
+into Python for the library's callers.
+"""
+
+import re
 from collections.abc import Sequence
+from contextvars import ContextVar
 from math import inf
 from numbers import Integral, Real
 from typing import Any
 
+on_command_line = ContextVar("on_command_line", default=False)
+
+_OF_READ = (
+    "drop", "categorical", "missing", "memory", "scheduler", "sheet", "encoding", "delimiter",
+    "header", "decimal", "dates", "variables",
+)  # fmt: skip
+_OPTION = r"""(?x)
+    (?<!\w) (?: '(?:\\.|[^'\\])*' | "(?:\\.|[^"\\])*" )  # Quoted text is the user's, and stays.
+  | (?<!\S) -- (?P<no>no-)? (?P<name>[a-z][a-z0-9-]*) (?![\w/]|\.\w)  # not a file's name
+    (?: \ (?: (?P<number>\d(?:[\d.e-]*\d)?)
+            | (?P<word>huber|logistic|poisson|drop|impute|error|cv|robust|dmy|mdy|ymd)
+            | X,Y ) \b )?
+"""
+
 
 class InputError(ValueError):
     """Bad data or usage. The message gives the place, the cause and the remedy."""
+
+    def __str__(self) -> str:
+        return spelled(super().__str__())
 
 
 class DivergenceError(ArithmeticError):
@@ -28,6 +51,23 @@ class ConvergenceWarning(UserWarning):
 
 class DataWarning(UserWarning):
     """Rows were dropped, or values stood in for, in a way that the caller should know of."""
+
+
+def spelled(message: str) -> str:
+    """`message` as it is on the command line, and elsewhere with its options in Python."""
+    return message if on_command_line.get() else re.sub(_OPTION, _in_python, message)
+
+
+def _in_python(found: re.Match[str]) -> str:
+    if found["name"] is None:
+        return found[0]
+    name = "the argument y" if found["name"] == "target" else found["name"].replace("-", "_")
+    value = found["number"] or (found["word"] and repr(found["word"]))
+    if found["no"] or name == "header":
+        value = str(not found["no"])
+    if name in _OF_READ:
+        return f"read=Read({name}={value or '…'})"
+    return f"{name}={value}" if value else name
 
 
 def require_choice(option: str, value: object, choices: Sequence[str]) -> None:

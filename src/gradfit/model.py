@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gradfit.data.dataset import Read, Schema, Scored
-from gradfit.errors import DataWarning, InputError
+from gradfit.errors import DataWarning, InputError, spelled
 from gradfit.inference import Inference
 from gradfit.linear.losses import Huber, Loss
 from gradfit.linear.measures import Measures
@@ -159,7 +159,7 @@ class Model:
             notes: list[str] = []
             etas = [part.predictor for part in self.scored(rows, notes, offset=offset, read=read)]
             for note in notes:
-                warnings.warn(note, DataWarning, stacklevel=4)
+                warnings.warn(spelled(note), DataWarning, stacklevel=4)
             return finish(namespace(etas[0]).concat(etas) if etas else self.theta[:0])
 
         if not type(new).__module__.startswith("dask"):

@@ -5,6 +5,7 @@ from math import inf
 
 import numpy as np
 
+from gradfit.errors import spelled
 from gradfit.linear.auto import Solution
 from gradfit.linear.design import Design
 from gradfit.linear.losses import Huber
@@ -31,10 +32,10 @@ def verdict(design: Design, solution: Solution, stop: Stop) -> str:
         case Status.CONVERGED:
             return f"{ended}, confirmed by {solution.evidence}."
         case Status.UNBOUNDED:
-            return (
+            return spelled(
                 "Unbounded: no finite optimum exists, because the cost keeps falling as the "
                 f"coefficients of {listed(_running_away(design, solution))} grow. "
-                "Predictions are usable; for finite coefficients give a penalty such as l2=1e-3."
+                "Predictions are usable; for finite coefficients give a penalty such as --l2 1e-3."
             )
         case Status.DIVERGED:
             cure = smaller_rate(solution.stable_rate, "leave the rate out")

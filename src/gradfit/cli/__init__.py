@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
             return code
     except InputError as error:
-        console.error(str(error))
+        console.error(error.args[0])  # as it was written, with its options as flags
     except MemoryError:
         console.error(
             "There is not enough memory. Use fewer columns or a lower --degree, "

@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from gradfit import progress
 from gradfit.cli.progress_line import ProgressLine
+from gradfit.errors import on_command_line
 from gradfit.terminal import printable
 
 
@@ -50,13 +51,14 @@ def clear_progress() -> None:
 
 @contextmanager
 def attached() -> Iterator[None]:
-    """While a command runs, warnings are notes, progress shows, and SIGTERM unwinds the stack."""
+    """In a command, options are flags, warnings are notes, progress shows and SIGTERM unwinds."""
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # The caller closed it.
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     with ExitStack() as undo:
+        undo.callback(on_command_line.reset, on_command_line.set(True))
         undo.enter_context(warnings.catch_warnings())
         warnings.showwarning = lambda message, *_, **__: note(str(message))
         if threading.current_thread() is threading.main_thread():

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from gradfit.data.sources import Source
-from gradfit.errors import InputError
+from gradfit.errors import InputError, spelled
 from gradfit.namespace import Array, Floats
 
 if TYPE_CHECKING:
@@ -152,3 +152,7 @@ class Dataset:
     """For each category, its indicator columns in the design. A row sets at most one of them."""
     place: Callable[[int], str] = "row {}".format
     """Where a row of the source stands in the input, for a message."""
+
+    def __post_init__(self) -> None:
+        if self.notes:
+            object.__setattr__(self, "notes", tuple(map(spelled, self.notes)))

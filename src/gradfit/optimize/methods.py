@@ -77,7 +77,7 @@ class Descent(Method, ABC):
         if self.rate is not None:
             require_positive("rate", self.rate)
         if (size := self.batch_size) is not None:
-            require_whole("batch_size", size, least=1)
+            require_whole("--batch-size", size, least=1)
         if self.schedule is not None:
             require_choice("schedule", self.schedule, SCHEDULES)
         if self.schedule == "search" and (self.name != "gd" or size is not None):

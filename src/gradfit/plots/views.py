@@ -14,13 +14,12 @@ from gradfit.model import Model
 from gradfit.namespace import Floats
 from gradfit.optimize.function import Minimum
 from gradfit.optimize.run import PATH_LIMIT, History
-from gradfit.optimize.stopping import Status
+from gradfit.optimize.stopping import Status, ending
 from gradfit.plots.descent import contour_figure, cost_figure
 from gradfit.plots.estimates import coefficients, path
 from gradfit.plots.rows import fitted_figure, residual_figure
 from gradfit.revisit import revisited
 from gradfit.task import Settled, Task
-from gradfit.wording import counted
 
 KINDS = ("cost", "contours", "fitted", "residuals", "coefficients", "path")
 
@@ -43,7 +42,7 @@ def cost(result: Model | Minimum | History | DivergenceError) -> Figure:
 
 
 def _ending(status: Status, history: History) -> str:
-    return f"{status.capitalize()} after {counted(len(history.cost) - 1, 'iteration')}"
+    return ending(status, len(history.cost) - 1)
 
 
 def _method(result: Model | Minimum) -> str:
