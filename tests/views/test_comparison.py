@@ -103,3 +103,14 @@ def test_every_method_reaches_the_optimum_of_heart_scale(reference_data):
     finished = [run for run in runs if run.status == "converged"]
     assert len({run.method for run in finished}) == 6
     assert [run.history.cost[-1] for run in finished] == pytest.approx([62.586648] * len(finished))
+
+
+def test_the_picture_marks_where_every_path_starts(line):
+    comparison = gradfit.compare(*line, methods=["auto", GD(0.05), GD(0.05, start=[5, 5])])
+    marks = {
+        mark.get_label(): mark.get_xydata()
+        for mark in gradfit.plots.comparison(comparison).axes[0].lines
+    }
+    auto, *others = (run.path[0] for run in comparison.runs)
+    assert np.array_equal(marks["auto's own start, from the data"], [auto])
+    assert np.array_equal(marks["start"], others)

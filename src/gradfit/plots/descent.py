@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from gradfit.comparison import Comparison
+from gradfit.comparison import Comparison, Run
 from gradfit.namespace import Floats
 from gradfit.optimize.plane import LEVELS, Surface, frame
 from gradfit.optimize.run import History
@@ -30,6 +30,8 @@ class Trail(NamedTuple):
     points: Floats
     colour: str = ORANGE
     diverged: bool = False
+    start: str = "start"
+    """The legend's name for its first point."""
 
 
 def cost_figure(history: History, optimal_cost: float | None, title: str, note: str) -> Figure:
@@ -102,13 +104,17 @@ def draw_surface(axes: Axes, surface: Surface, trails: Sequence[Trail], title: s
         axes.set(xlabel=labels[0], ylabel=labels[1], ylim=(box.low[1], box.high[1]))
         axes.grid(False)
     axes.set_xlim(box.low[0], box.high[0])
-    for points, colour, diverged in trails:
+    for points, colour, diverged, _ in trails:
         axes.plot(
             *surface.placed(points).T, "--" if diverged else "-", color=colour, linewidth=1.2,
             marker="o", markersize=2.5, markevery=slice(MARKED_STEPS),
         )  # fmt: skip
-    starts = surface.placed(trails[0].points[:1])
-    axes.plot(*starts.T, "o", color="white", markeredgecolor=INK, markersize=7, label="start")
+    for name in dict.fromkeys(trail.start for trail in trails):
+        starts = np.concatenate([trail.points[:1] for trail in trails if trail.start == name])
+        axes.plot(
+            *surface.placed(starts).T, "o" if name == "start" else "s", color="white",
+            markeredgecolor=INK, markersize=7, label=name,
+        )  # fmt: skip
     if surface.at_optimum:
         bottom = surface.placed(surface.bottom[None])
         axes.plot(*bottom.T, "*", color=INK, markersize=12, label="optimum")
@@ -128,13 +134,13 @@ def comparison(result: Comparison, *, stacked: bool = False) -> Figure:
             else figure.subplots(1, 2, gridspec_kw={"wspace": 0.06})
         )
         trails = [
-            Trail(run.path, colour, run.status == Status.DIVERGED)
+            Trail(run.path, colour, run.status == Status.DIVERGED, _start_of(run))
             for run, colour in zip(runs, colours, strict=True)
         ]
         draw_surface(left, arena.surface, trails, "Paths over the cost's contours")
         left.legend()
         lines = []
-        for run, (_, colour, diverged) in zip(runs, trails, strict=True):
+        for run, (_, colour, diverged, _) in zip(runs, trails, strict=True):
             history = run.history
             values = history.distance if arena.landscape.bounded else history.cost
             lines += right.plot(
@@ -156,6 +162,10 @@ def comparison(result: Comparison, *, stacked: bool = False) -> Figure:
         caption(right, "Progress", note if len(runs) < len(result.runs) else "")
         figure.legend(handles=lines, loc="outside lower center", ncols=columns)
     return figure
+
+
+def _start_of(run: Run) -> str:
+    return "auto's own start, from the data" if run.method == "auto" else "start"
 
 
 def _first_distance(result: Comparison) -> float:
