@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gradfit.data.dataset import Read, Schema, Scored
+from gradfit.data.load import for_scoring
 from gradfit.errors import DataWarning, InputError, spelled
 from gradfit.inference import Inference
 from gradfit.linear.losses import Huber, Loss
@@ -147,6 +148,7 @@ class Model:
             raise InputError(
                 "The model was fitted with an offset, so predict needs one: pass offset."
             )
+        new = for_scoring(new, self.schema)
         coef, intercept = self.theta[int(self.has_intercept) :], np.atleast_1d(self.intercept)
         return self.schema.score(
             new, coef, intercept, read=read or Read(), notes=notes, offset=offset, carry=carry

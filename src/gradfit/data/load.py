@@ -1,14 +1,18 @@
 """From any input to a `Dataset`. Each reader is imported only when its kind of input comes."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
+from gradfit.data.arrays import ArraySchema, load_arrays
+from gradfit.data.columns import as_frame, by_field
 from gradfit.data.dataset import Dataset, Read, Roles, Schema
 from gradfit.errors import InputError
+from gradfit.wording import counted
 
 
 def load(data: Any, roles: Roles, read: Read) -> Dataset:
-    """The rows of a path, a frame or an array, ready to fit."""
+    """The rows of a path, a table or an array, ready to fit."""
     library = type(data).__module__.partition(".")[0]
     is_path = isinstance(data, str | os.PathLike)
     if library in ("dask", "dask_expr") or (is_path and read.scheduler):
@@ -17,12 +21,11 @@ def load(data: Any, roles: Roles, read: Read) -> Dataset:
         return load_dask(data, roles, read)
     if is_path:
         return _load_path(data, roles, read)
-    if is_frame(data):
+    _refuse_open_file(data)
+    if isinstance(data := by_field(data), Mapping) or is_frame(data):
         from gradfit.data.table.loading import load_frame
 
-        return load_frame(data, roles, read)
-    from gradfit.data.arrays import load_arrays
-
+        return load_frame(as_frame(data) if isinstance(data, Mapping) else data, roles, read)
     return load_arrays(data, roles, read)
 
 
@@ -33,6 +36,28 @@ def is_frame(data: Any) -> bool:
         and kind.__module__.startswith(("pandas", "polars"))
         for kind in type(data).__mro__
     )
+
+
+def for_scoring(data: Any, schema: Schema) -> Any:
+    """New data in a form that `schema` can score."""
+    _refuse_open_file(data)
+    data = by_field(data)
+    if isinstance(schema, ArraySchema) and isinstance(data, str | os.PathLike | Mapping):
+        kind = "named columns" if isinstance(data, Mapping) else "a file"
+        raise InputError(
+            f"The model was fitted to an array, so it cannot find its columns in {kind}. Give an "
+            f"array of the same {counted(schema.width, 'column')} in the same order, or fit the "
+            "model to a file or a frame."
+        )
+    return data
+
+
+def _refuse_open_file(data: Any) -> None:
+    if callable(getattr(data, "readline", None)):
+        raise InputError(
+            "The data is an open file. Pass its path, or read it into a frame first, as with "
+            "polars.read_csv(file)."
+        )
 
 
 def _load_path(path: str | os.PathLike[str], roles: Roles, read: Read) -> Dataset:
@@ -61,8 +86,6 @@ def schema_from_json(saved: Any) -> Schema:
     try:
         match saved["kind"]:
             case "array":
-                from gradfit.data.arrays import ArraySchema
-
                 return ArraySchema.from_json(saved)
             case "libsvm":
                 from gradfit.data.readers.libsvm import LibsvmSchema

@@ -1,0 +1,81 @@
+"""Data that is neither a plain array, a frame nor a path works, or is told what to do."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gradfit
+from gradfit import DataWarning, InputError
+
+random = np.random.default_rng(0)
+area, town = random.normal(size=30), random.choice(["Ely", "Rye"], 30)
+price = 1 + 2 * area + 3 * (town == "Rye")
+COLUMNS = {"area": area, "town": town, "price": price}
+
+
+def records(text):
+    return np.rec.fromarrays([area, town.astype(text), price], names=list(COLUMNS))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        COLUMNS,
+        {name: values.tolist() for name, values in COLUMNS.items()},
+        {name: pd.Series(values) for name, values in COLUMNS.items()},
+        records("U"),
+        np.asarray(records("S")),
+    ],
+    ids=["arrays", "lists", "series", "records", "bytes"],
+)
+def test_named_columns_fit_and_predict_as_a_frame_does(data):
+    model = gradfit.fit(data, "price")
+    assert model.names == gradfit.fit(pd.DataFrame(COLUMNS)).names
+    assert model.coef == pytest.approx([2, 3])
+    assert model.predict(data) == pytest.approx(price)
+
+
+def test_a_dict_with_the_target_beside_it():
+    assert gradfit.fit({"area": area, "town": town}, price).coef == pytest.approx([2, 3])
+
+
+def test_one_record_is_one_row():
+    assert gradfit.fit(COLUMNS).predict(records("S")[4]) == pytest.approx(price[4:5])
+
+
+def test_a_masked_field_is_missing():
+    text = io.StringIO("x,y\n1,2\n2,4\n,100\n3,6\n4,8\n")
+    data = np.genfromtxt(text, delimiter=",", names=True, dtype=int, usemask=True)
+    with pytest.warns(DataWarning):
+        model = gradfit.fit(data)
+    assert (model.rows_dropped, model.coef) == (1, pytest.approx([2]))
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"data": np.ones((30, 2)), "price": price}, r"X\['data'\] is not one column.*fit\(X, y\)"),
+        ({"area": 1.0, "price": 2.0}, "not one column"),
+        ({"area": area[1:], "price": price}, "'price' has 30 values, but .* 29 rows"),
+        ({"area": pd.Series(area)[::-1], "price": pd.Series(price)}, "different indexes"),
+        ({}, "no column"),
+        (io.StringIO("x,y\n1,2\n"), "open file. Pass its path"),
+        (io.BytesIO(b"x,y\n1,2\n"), "open file. Pass its path"),
+    ],
+)
+def test_what_cannot_be_fitted(data, message):
+    with pytest.raises(InputError, match=message):
+        gradfit.fit(data)
+
+
+@pytest.mark.parametrize("new", ["new.csv", {"area": area}, records("U")])
+def test_a_model_of_an_array_needs_an_array(new):
+    with pytest.raises(InputError, match=r"fitted to an array.*same 1 column in the same order"):
+        gradfit.fit(area, price).predict(new)
+
+
+def test_predicting_from_an_open_file():
+    with pytest.raises(InputError, match=r"open file\. Pass its path"):
+        gradfit.fit(COLUMNS).predict(io.StringIO("area,town\n1,Ely\n"))
