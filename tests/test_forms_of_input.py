@@ -79,3 +79,27 @@ def test_a_model_of_an_array_needs_an_array(new):
 def test_predicting_from_an_open_file():
     with pytest.raises(InputError, match=r"open file\. Pass its path"):
         gradfit.fit(COLUMNS).predict(io.StringIO("area,town\n1,Ely\n"))
+
+
+def test_a_number_is_one_row_of_one_column():
+    assert gradfit.fit(area, 1 + 2 * area).predict(3) == pytest.approx([7])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: gradfit.fit(["a.csv", "b.csv"], "price"), "give X as one path, a frame"),
+        (lambda model: gradfit.fit(COLUMNS, read={"drop": "town"}), "a Read for read.*got dict"),
+        (lambda model: model.predict(COLUMNS, read={"header": True}), "a Read for read"),
+        (lambda model: gradfit.fit(COLUMNS, read=gradfit.Read(drop=3)), "no column '3'"),
+        (lambda model: gradfit.Read(variables=3), "two names"),
+        (lambda model: gradfit.compare(COLUMNS, methods=gradfit.GD), "must be one of"),
+        (lambda model: gradfit.plots.save(model, "a.png"), "a figure first.*got Model"),
+        (lambda model: gradfit.plots.comparison(model), "result of gradfit.compare"),
+        (lambda model: gradfit.plots.coefficients(COLUMNS), "a fitted model"),
+        (lambda model: gradfit.plots.validation(COLUMNS), "a fitted model"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind(call, message):
+    with pytest.raises(InputError, match=message):
+        call(gradfit.fit(COLUMNS))

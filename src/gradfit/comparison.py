@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from math import inf, log10
-from numbers import Real
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -187,7 +186,7 @@ def run_comparison(
 
 
 def _as_list(option: str, values: Any) -> list[Any]:
-    listed = [values] if isinstance(values, str | Real | Method) else list(values)
+    listed = [values] if isinstance(values, str) or not np.iterable(values) else list(values)
     if not listed:
         raise InputError(f"{option} is empty. Give at least one, or leave the option out.")
     return listed

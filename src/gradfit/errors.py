@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from math import inf
 from numbers import Integral, Real
+from types import UnionType
 from typing import Any
 
 on_command_line = ContextVar("on_command_line", default=False)
@@ -55,7 +56,9 @@ class DataWarning(UserWarning):
 
 def spelled(message: str) -> str:
     """`message` as it is on the command line, and elsewhere with its options in Python."""
-    return message if on_command_line.get() else re.sub(_OPTION, _in_python, message)
+    if "--" not in message or on_command_line.get():
+        return message
+    return re.sub(_OPTION, _in_python, message)
 
 
 def _in_python(found: re.Match[str]) -> str:
@@ -73,6 +76,11 @@ def _in_python(found: re.Match[str]) -> str:
 def require_choice(option: str, value: object, choices: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{option} is {value!r}, but it must be one of {', '.join(choices)}.")
+
+
+def require_kind(value: object, kind: type | UnionType, expected: str) -> None:
+    if not isinstance(value, kind):
+        raise InputError(f"Expected {expected}, but got {type(value).__name__}.")
 
 
 def require_whole(option: str, value: object, least: int = 0) -> None:

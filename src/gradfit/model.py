@@ -148,10 +148,11 @@ class Model:
             raise InputError(
                 "The model was fitted with an offset, so predict needs one: pass offset."
             )
-        new = for_scoring(new, self.schema)
+        read = read or Read()
+        new = for_scoring(new, self.schema, read)
         coef, intercept = self.theta[int(self.has_intercept) :], np.atleast_1d(self.intercept)
         return self.schema.score(
-            new, coef, intercept, read=read or Read(), notes=notes, offset=offset, carry=carry
+            new, coef, intercept, read=read, notes=notes, offset=offset, carry=carry
         )
 
     def _lazily_or_now(

@@ -6,7 +6,7 @@ from typing import Any
 
 from gradfit.data.arrays import ArraySchema
 from gradfit.data.table.schema import TableSchema
-from gradfit.errors import InputError
+from gradfit.errors import InputError, require_kind
 from gradfit.linear.design import Penalty
 from gradfit.linear.losses import Huber
 from gradfit.model import Model
@@ -19,8 +19,7 @@ def revisited(
     model: Model, X: Any, y: Any, *, same_rows: bool = False, **options: Any
 ) -> Iterator[tuple[Task, Settled]]:
     """The model's problem on this data. `options` are those of `fit` that it does not remember."""
-    if not isinstance(model, Model):
-        raise InputError(f"Expected a fitted model first, but got {type(model).__name__}.")
+    require_kind(model, Model, "a fitted model first")
     if X is None:
         raise InputError("A model holds no data, so give the data after it, as you did to fit.")
     known: dict[str, Any] = {

@@ -41,7 +41,7 @@ def verdict(design: Design, solution: Solution, stop: Stop) -> str:
             cure = smaller_rate(solution.stable_rate, "leave the rate out")
             return f"{ended}: the step is too long, so the cost grows. {cure}"
     said = f"{ended}, {why_short(outcome.cause, stop)}, short of the optimum"
-    return " ".join([f"{said}{_how_far(design, solution)}.", *solution.advice])
+    return " ".join([f"{said}{_how_far(design, solution)}.", *map(spelled, solution.advice)])
 
 
 def _how_far(design: Design, solution: Solution) -> str:

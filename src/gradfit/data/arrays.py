@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,7 @@ class ArraySchema:
         offset: Any = None,
         carry: Sequence[str] = (),
     ) -> Iterator[Scored]:
-        X = as_block(data, self.width)
+        X = as_block([data] if isinstance(data, Real) else data, self.width)
         if X.shape[1] != self.width:
             raise InputError(
                 f"X has {counted(X.shape[1], 'column')}, but the model was fitted to "
@@ -91,7 +92,10 @@ class ArraySchema:
 
 def load_arrays(data: Any, roles: Roles, read: Read) -> Dataset:
     if roles.target is None or isinstance(roles.target, str):
-        raise InputError("X is an array, so y must hold the target's values: call fit(X, y).")
+        raise InputError(
+            "X is taken as an array, so y must hold the target's values: call fit(X, y). To name "
+            "the target, give X as one path, a frame or a dict of columns."
+        )
     if read.drop or read.categorical or read.missing != "drop":
         raise InputError(
             "drop, categorical and missing apply to tables. "
@@ -170,7 +174,7 @@ def _real(name: str, values: Any) -> Array:
             remedy = (
                 "For class labels use the loss 'logistic'"
                 if name == "y"
-                else "For text columns pass a frame"
+                else "To fit text columns, pass a frame"
             )
             raise InputError(f"{name} must be an array of numbers ({error}). {remedy}.") from None
     _require_real(name, array)

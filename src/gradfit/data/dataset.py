@@ -1,6 +1,6 @@
 """What the data layer hands to a fit and to a prediction, whatever the input was."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -44,7 +44,7 @@ class Read:
     def __post_init__(self) -> None:
         for option in ("drop", "categorical"):
             names = getattr(self, option)
-            object.__setattr__(self, option, (names,) if isinstance(names, str) else tuple(names))
+            object.__setattr__(self, option, _as_tuple(() if names is None else names))
         for option, choices in _CHOICES.items():
             if (value := getattr(self, option)) not in choices:
                 listed = ", ".join(repr(choice) for choice in choices if choice is not None)
@@ -63,11 +63,11 @@ class Read:
                 "'tab' or 'space'."
             )
         if self.variables is not None:
-            if isinstance(self.variables, str) or len(self.variables) != 2:
+            if len(pair := _as_tuple(self.variables)) != 2:
                 raise InputError(
                     f"variables is {self.variables!r}, but it must be two names: X, then y."
                 )
-            object.__setattr__(self, "variables", tuple(self.variables))
+            object.__setattr__(self, "variables", pair)
 
 
 _CHOICES: dict[str, tuple[object, ...]] = {
@@ -76,6 +76,10 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "decimal": (None, ".", ","),
     "dates": (None, "dmy", "mdy", "ymd"),
 }
+
+
+def _as_tuple(names: Any) -> tuple[Any, ...]:
+    return (names,) if isinstance(names, str) or not isinstance(names, Iterable) else tuple(names)
 
 
 def _can_delimit(mark: object) -> bool:

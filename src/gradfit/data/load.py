@@ -7,12 +7,13 @@ from typing import Any
 from gradfit.data.arrays import ArraySchema, load_arrays
 from gradfit.data.columns import as_frame, by_field
 from gradfit.data.dataset import Dataset, Read, Roles, Schema
-from gradfit.errors import InputError
+from gradfit.errors import InputError, require_kind
 from gradfit.wording import counted
 
 
 def load(data: Any, roles: Roles, read: Read) -> Dataset:
     """The rows of a path, a table or an array, ready to fit."""
+    _check(data, read)
     library = type(data).__module__.partition(".")[0]
     is_path = isinstance(data, str | os.PathLike)
     if library in ("dask", "dask_expr") or (is_path and read.scheduler):
@@ -21,7 +22,6 @@ def load(data: Any, roles: Roles, read: Read) -> Dataset:
         return load_dask(data, roles, read)
     if is_path:
         return _load_path(data, roles, read)
-    _refuse_open_file(data)
     if isinstance(data := by_field(data), Mapping) or is_frame(data):
         from gradfit.data.table.loading import load_frame
 
@@ -38,9 +38,9 @@ def is_frame(data: Any) -> bool:
     )
 
 
-def for_scoring(data: Any, schema: Schema) -> Any:
+def for_scoring(data: Any, schema: Schema, read: Read) -> Any:
     """New data in a form that `schema` can score."""
-    _refuse_open_file(data)
+    _check(data, read)
     data = by_field(data)
     if isinstance(schema, ArraySchema) and isinstance(data, str | os.PathLike | Mapping):
         kind = "named columns" if isinstance(data, Mapping) else "a file"
@@ -52,7 +52,8 @@ def for_scoring(data: Any, schema: Schema) -> Any:
     return data
 
 
-def _refuse_open_file(data: Any) -> None:
+def _check(data: Any, read: Read) -> None:
+    require_kind(read, Read, "a Read for read, such as Read(drop=['id'])")
     if callable(getattr(data, "readline", None)):
         raise InputError(
             "The data is an open file. Pass its path, or read it into a frame first, as with "

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from gradfit.errors import InputError
+from gradfit.errors import InputError, require_kind
 from gradfit.output import atomically
 from gradfit.terminal import printable
 from gradfit.wording import shortened
@@ -133,6 +133,7 @@ def format_of(path: str | os.PathLike[str]) -> str:
 
 def save(figure: Figure, path: str | os.PathLike[str]) -> None:
     """Write a PNG, SVG or PDF file, as the name says. It appears whole or not at all."""
+    require_kind(figure, Figure, "a figure first, such as plots.cost(model)")
     kind = format_of(path)
     with atomically(path) as draft:
         figure.savefig(draft, format=kind, dpi=160)

@@ -11,6 +11,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from gradfit.comparison import Comparison, Run
+from gradfit.errors import require_kind
 from gradfit.namespace import Floats
 from gradfit.optimize.plane import LEVELS, Surface, frame
 from gradfit.optimize.run import History
@@ -123,6 +124,7 @@ def draw_surface(axes: Axes, surface: Surface, trails: Sequence[Trail], title: s
 
 def comparison(result: Comparison, *, stacked: bool = False) -> Figure:
     """Every run's path over the contours, beside (or `stacked` above) its distance."""
+    require_kind(result, Comparison, "the result of gradfit.compare")
     runs, arena = result.runs[:MOST_RUNS], result.arenas[0]
     colours = [COLOURS[k % len(COLOURS)] for k in range(len(runs))]
     columns = 1 if stacked else 2 if len(runs) == 4 else 3

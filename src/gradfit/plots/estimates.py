@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from gradfit.errors import InputError
+from gradfit.errors import InputError, require_kind
 from gradfit.fitting import Path
 from gradfit.model import Model, Validation
 from gradfit.namespace import Floats
@@ -20,6 +20,7 @@ MOST_CURVES = 300
 
 def coefficients(model: Model) -> Figure:
     """The coefficients, or the largest few, with 95% intervals if there are standard errors."""
+    require_kind(model, Model, "a fitted model")
     theta, inference, count = model.theta, model.inference, len(model.coef)
     tests = None if isinstance(inference, str) else inference.tests(theta)
     # The intercept has other units than the rest, so it appears only if it is alone.
@@ -62,8 +63,7 @@ def coefficients(model: Model) -> Figure:
 
 def path(result: Path, model: Model | None = None) -> Figure:
     """Each coefficient as the penalty weakens. A `model` adds its strength and its validation."""
-    if not isinstance(result, Path):
-        raise InputError(f"Expected the result of gradfit.path, but got {type(result).__name__}.")
+    require_kind(result, Path, "the result of gradfit.path")
     stack = result.coef.reshape(len(result.strengths), len(result.names), -1)
     curves = (stack * result.scale[:, None]).reshape(len(stack), -1)
     order = np.argsort(-abs(curves).mean(axis=0), kind="stable")[:MOST_CURVES]
@@ -93,6 +93,7 @@ def path(result: Path, model: Model | None = None) -> Figure:
 
 def validation(model: Model) -> Figure:
     """The loss on unseen rows at each strength that cross-validation tried."""
+    require_kind(model, Model, "a fitted model")
     if model.validation is None:
         raise InputError("The model was not cross-validated. Fit it with l1='cv' or l2='cv'.")
     with canvas(3.8) as figure:

@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from gradfit.errors import DivergenceError, InputError, require_choice
+from gradfit.errors import DivergenceError, InputError, require_choice, require_kind
 from gradfit.fitting import path_of
 from gradfit.linear.auto import optimum
 from gradfit.linear.paths import CV
@@ -32,11 +32,7 @@ def cost(result: Model | Minimum | History | DivergenceError) -> Figure:
         rate = result.stable_rate
         note = "" if rate is None else f"The largest stable rate is {rate:.3g}."
         return cost_figure(result.history, None, _ending(Status.DIVERGED, result.history), note)
-    if not isinstance(result, Model | Minimum):
-        raise InputError(
-            "Expected a model, a minimum, a history or a DivergenceError, but got "
-            f"{type(result).__name__}."
-        )
+    require_kind(result, Model | Minimum, "a model, a minimum, a history or a DivergenceError")
     title = _ending(result.status, result.history)
     return cost_figure(result.history, result.optimal_cost, title, _method(result))
 
