@@ -252,3 +252,9 @@ def test_demo_recovers_its_rule_and_leaves_nothing_behind(run):
     assert "id,prediction" in result.out
     assert result.err.count("Baselines") == 1
     assert list(Path().iterdir()) == [Path("sales.csv")]
+
+
+def test_a_target_without_its_option(run):
+    assert "did you mean --target price?" in run("fit sales.csv price").refusal
+    assert "--target" not in run("fit sales.csv sales.csv").refusal
+    assert "did you mean" not in run("fit sales.csv --target price area").refusal

@@ -1,6 +1,7 @@
 """The grammar of the command line. It imports nothing heavy, so that --help is instant."""
 
 import csv
+import os
 import re
 from argparse import (
     ArgumentParser,
@@ -63,6 +64,9 @@ class _Parser(ArgumentParser):
 
             options = list(self._option_string_actions)
             nearest = get_close_matches(unknown[0].partition("=")[0], options, n=1, cutoff=0.75)
+            if not unknown[0].startswith("-") and getattr(parsed, "target", "") is None:
+                # Python takes the target second; but a pattern such as *.csv gives more files.
+                nearest = [] if os.path.exists(unknown[0]) else [f"--target {unknown[0]}"]
             guess = f" (did you mean {nearest[0]}?)" if nearest else ""
             self.error(f"{unknown[0]!r} is not expected here{guess}")
         return parsed, []
@@ -107,7 +111,7 @@ def _fit(parser: ArgumentParser) -> None:
         help="leave this share of the rows out, and measure the model on it")
 
     add = parser.add_argument_group(
-        "method", "The default needs no settings. Any of these without --method means gd."
+        "method", "The default needs no settings. A setting without --method means gd."
     ).add_argument
     add("--method", choices=METHODS, metavar="NAME", help=f"{', '.join(METHODS)} (default: auto)")
     add("--rate", type=_number, metavar="R", help="the learning rate (default: a safe one)")
@@ -141,7 +145,8 @@ def _predict(parser: ArgumentParser) -> None:
 
 def _compare(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("runs").add_argument
-    add("--methods", **_NAMES, help=f"any of {', '.join(METHODS)}")
+    add("--methods", **_NAMES,
+        help=f"any of {', '.join(METHODS)} (default: the iterative ones, or gd with --rates)")
     add("--rates", type=_numbers, metavar="R1,R2",
         help="learning rates (default: some around the stability limit)")
     add("--plot", metavar="FILE", help="draw all runs in one picture, as .png, .svg or .pdf")
@@ -164,7 +169,8 @@ def _problem(parser: ArgumentParser) -> None:
     add("--offset", metavar="COL", help="added to the linear predictor, such as log exposure")
 
     add = parser.add_argument_group("model").add_argument
-    add("--loss", choices=LOSSES, default="squared", help="(default: squared)")
+    add("--loss", choices=LOSSES, default="squared", metavar="NAME",
+        help="squared (the default), huber for outliers, logistic for classes, poisson for counts")
     add("--threshold", type=_number, metavar="X",
         help="where Huber's loss turns straight (default: 1.345 robust standard deviations)")
     add("--l1", type=_strength, default=0.0, metavar="X|cv",
@@ -176,7 +182,8 @@ def _problem(parser: ArgumentParser) -> None:
         help="apply penalties and steps to standardised columns (default: only with cv)")
     add("--cost", choices=("mean", "sum"), default="mean",
         help="average the rows' losses or add them (default: mean)")
-    add("--seed", type=_whole, default=0, metavar="N", help="of everything random (default: 0)")
+    add("--seed", type=_whole, default=0, metavar="N",
+        help="the seed of the holdout, folds, batches and a random start (default: 0)")
 
 
 def _stopping(parser: ArgumentParser) -> None:
@@ -184,7 +191,7 @@ def _stopping(parser: ArgumentParser) -> None:
     add("--stop", choices=RULES, default="optimal",
         help="what must fall below --tol: the distance to the optimum (the default), the length "
         "of a step, the change in cost, or the length of the gradient")
-    add("--tol", type=_number, metavar="X", help="(default: 1e-6)")
+    add("--tol", type=_number, metavar="X", help="the value that meets the rule of --stop (default: 1e-6)")
     add("--max-iter", type=_whole, metavar="N", help="the most updates, or epochs with batches")
 
 
@@ -195,8 +202,8 @@ def _reading(parser: ArgumentParser, *, to_fit: bool) -> None:
     if to_fit:
         add("--missing", choices=("drop", "impute", "error"),
             help="a missing number drops its row (the default), takes the mean, or is an error")
-    add("--sheet", metavar="NAME|N", help="of a workbook (default: the first that is filled)")
-    add("--encoding", metavar="NAME", help="if not UTF-8, UTF-16, Windows-1252 or GBK")
+    add("--sheet", metavar="NAME|N", help="the workbook's sheet (default: the first filled)")
+    add("--encoding", metavar="NAME", help="of text that is not UTF-8, UTF-16, Windows-1252 or GBK")
     add("--delimiter", metavar="CHAR|tab|space", help="what separates the cells")
     add("--header", action=BooleanOptionalAction, help="whether the first row holds names")
     add("--decimal", choices=(".", ","), metavar=".|,", help="settles what 1,234 means")
