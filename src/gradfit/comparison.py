@@ -82,7 +82,8 @@ class Comparison:
     methods: list[Choice]
     arenas: list[Arena]
     """The problem as posed and, unless it is wide, with the other choice of `standardize`."""
-    description: str
+    facts: list[str]
+    """What was read, and what was fitted to it."""
     limited: bool
     """Whether a run was cut short so that the comparison stays quick."""
 
@@ -177,12 +178,16 @@ def run_comparison(
         progress.report("comparing", len(runs) / len(entrants))
         limit = _affordable(design, entrant, BUDGET / len(entrants))
         runs.append(race(landscape, arenas[0].surface, entrant, stop, limit))
-    size = f"{counted(design.shape.rows, 'row')}, {counted(design.shape.columns, 'feature')}"
-    about = f"{size}, {design.J.loss.name} loss."
     limited = any(run.status == Status.INCOMPLETE and run.rate is not None for run in runs)
-    return Comparison(
-        runs, chosen, arenas, ". ".join(filter(None, [design.dataset.description, about])), limited
-    )
+    return Comparison(runs, chosen, arenas, _facts(design), limited)
+
+
+def _facts(design: Design) -> list[str]:
+    dataset, shape = design.dataset, design.shape
+    size = f"{counted(shape.rows, 'row')}, {counted(shape.columns, 'feature')}"
+    target = f", target {dataset.schema.target}" if dataset.schema.target else ""
+    about = f"{size}{target}, {design.J.loss.name} loss."
+    return [dataset.description, about] if dataset.description else [about]
 
 
 def _as_list(option: str, values: Any) -> list[Any]:

@@ -85,7 +85,7 @@ def comparison_page(comparison: Comparison) -> str:
     penalised = bool(comparison.arenas[0].landscape.penalty)
     return _render(
         "comparison.html",
-        description=comparison.description,
+        description=". ".join(comparison.facts),
         runs=comparison.cells(),
         wide=_inline(plots.comparison(comparison)),
         narrow=_inline(plots.comparison(comparison, stacked=True)),
