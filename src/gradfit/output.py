@@ -16,14 +16,14 @@ AnyPath = str | os.PathLike[str]
 
 
 @contextmanager
-def atomically(path: AnyPath, inputs: Iterable[AnyPath] = ()) -> Iterator[Path]:
+def atomically(path: AnyPath) -> Iterator[Path]:
     """A temporary path of the same name, whose content becomes `path` if the block succeeds.
 
     A symbolic link is followed, a replaced file keeps its permissions, and a device or pipe such
     as /dev/stdout receives the content in one go at the end.
     """
     with _failures_explained(path):
-        _refuse_if_unfit(path, inputs)
+        _refuse_if_unfit(path, ())
         target = None if _is_stream(Path(path)) else Path(os.path.realpath(path))
         # A private folder beside the target: the rename stays on one file system, and the draft
         # has the target's own name and the permissions of any new file.
@@ -41,7 +41,7 @@ def write_text(path: AnyPath, text: str) -> None:
 
 
 def require_writable(path: AnyPath, inputs: Iterable[AnyPath] = ()) -> None:
-    """Refuse now what `atomically` would refuse later, after the work is done."""
+    """Refuse, before the work is done, one of `inputs` or what `atomically` would refuse."""
     with _failures_explained(path):
         _refuse_if_unfit(path, inputs)
         if not _is_stream(Path(path)):

@@ -15,7 +15,7 @@ from gradfit.conditioning import Conditioning, conditioning, with_counterpart
 from gradfit.errors import InputError
 from gradfit.linear.textbook import Landscape
 from gradfit.model import Model
-from gradfit.output import atomically
+from gradfit.output import write_text
 from gradfit.report.explorer import scenes
 from gradfit.revisit import revisited
 from gradfit.summary import Table, coefficient_table, facts, measure_table
@@ -53,8 +53,7 @@ def save(
     else:
         with revisited(result, X, y, same_rows=True, **options) as (task, settled):
             page = fit_page(task, settled, result)
-    with atomically(path) as draft:
-        draft.write_text(page, encoding="utf-8")
+    write_text(path, page)
 
 
 def fit_page(task: Task, settled: Settled, model: Model) -> str:
