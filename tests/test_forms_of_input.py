@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import gradfit
 from gradfit import DataWarning, InputError
@@ -39,6 +40,11 @@ def test_named_columns_fit_and_predict_as_a_frame_does(data):
 
 def test_a_dict_with_the_target_beside_it():
     assert gradfit.fit({"area": area, "town": town}, price).coef == pytest.approx([2, 3])
+
+
+def test_a_dok_matrix_is_a_matrix_though_it_is_a_dict():
+    X = sparse.dok_array(area[:, None])
+    assert gradfit.fit(X, 1 + 2 * area).predict(X) == pytest.approx(1 + 2 * area)
 
 
 def test_one_record_is_one_row():

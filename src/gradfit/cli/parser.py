@@ -146,7 +146,7 @@ def _predict(parser: ArgumentParser) -> None:
 def _compare(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("runs").add_argument
     add("--methods", **_NAMES,
-        help=f"any of {', '.join(METHODS)} (default: the iterative ones, or gd with --rates)")
+        help=f"any of {', '.join(METHODS)} (default: all that iterate; with --rates, gd)")
     add("--rates", type=_numbers, metavar="R1,R2",
         help="learning rates (default: some around the stability limit)")
     add("--plot", metavar="FILE", help="draw all runs in one picture, as .png, .svg or .pdf")

@@ -16,6 +16,11 @@ class _Columns(dict[Any, Any]):
         return list(self)
 
 
+def is_dict(data: Any) -> bool:
+    """SciPy's DOK matrix is a dict too, but of entries."""
+    return isinstance(data, Mapping) and not hasattr(data, "tocsr")
+
+
 def as_frame(data: Mapping[Any, Any]) -> _Columns:
     for name, values in data.items():
         if not (isinstance(values, list | tuple | range) or len(np.shape(values)) == 1):

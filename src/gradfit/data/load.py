@@ -1,11 +1,10 @@
 """From any input to a `Dataset`. Each reader is imported only when its kind of input comes."""
 
 import os
-from collections.abc import Mapping
 from typing import Any
 
 from gradfit.data.arrays import ArraySchema, load_arrays
-from gradfit.data.columns import as_frame, by_field
+from gradfit.data.columns import as_frame, by_field, is_dict
 from gradfit.data.dataset import Dataset, Read, Roles, Schema
 from gradfit.errors import InputError, require_kind
 from gradfit.wording import counted
@@ -22,10 +21,10 @@ def load(data: Any, roles: Roles, read: Read) -> Dataset:
         return load_dask(data, roles, read)
     if is_path:
         return _load_path(data, roles, read)
-    if isinstance(data := by_field(data), Mapping) or is_frame(data):
+    if is_dict(data := by_field(data)) or is_frame(data):
         from gradfit.data.table.loading import load_frame
 
-        return load_frame(as_frame(data) if isinstance(data, Mapping) else data, roles, read)
+        return load_frame(as_frame(data) if is_dict(data) else data, roles, read)
     return load_arrays(data, roles, read)
 
 
@@ -42,8 +41,8 @@ def for_scoring(data: Any, schema: Schema, read: Read) -> Any:
     """New data in a form that `schema` can score."""
     _check(data, read)
     data = by_field(data)
-    if isinstance(schema, ArraySchema) and isinstance(data, str | os.PathLike | Mapping):
-        kind = "named columns" if isinstance(data, Mapping) else "a file"
+    if isinstance(schema, ArraySchema) and (is_dict(data) or isinstance(data, str | os.PathLike)):
+        kind = "named columns" if is_dict(data) else "a file"
         raise InputError(
             f"The model was fitted to an array, so it cannot find its columns in {kind}. Give an "
             f"array of the same {counted(schema.width, 'column')} in the same order, or fit the "
