@@ -191,7 +191,8 @@ def _stopping(parser: ArgumentParser) -> None:
     add("--stop", choices=RULES, default="optimal",
         help="what must fall below --tol: the distance to the optimum (the default), the length "
         "of a step, the change in cost, or the length of the gradient")
-    add("--tol", type=_number, metavar="X", help="the value that meets the rule of --stop (default: 1e-6)")
+    add("--tol", type=_number, metavar="X",
+        help="the value that meets the rule of --stop (default: 1e-6)")
     add("--max-iter", type=_whole, metavar="N", help="the most updates, or epochs with batches")
 
 
