@@ -53,7 +53,7 @@ def test_other_versions_are_read(saved, name, options):
 
 def test_a_doubtful_choice_is_left_to_the_user(saved):
     path = saved({"A": X, "cost": y, "id": np.arange(12)})
-    with pytest.raises(InputError, match=r"several .* A \(12 × 3\), cost .* --variables"):
+    with pytest.raises(InputError, match=r"several .* A \(12 × 3\), cost .*Read\(variables="):
         load(path, Roles(), Read())
     for roles, read in [(Roles("cost"), Read()), (Roles(), Read(variables=("A", "cost")))]:
         assert_array_equal(load(path, roles, read).source.rows.y[:, 0], y)

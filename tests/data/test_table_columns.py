@@ -74,7 +74,7 @@ def test_dates_become_days(tmp_path, cells, days):
 def test_an_option_settles_what_is_ambiguous(tmp_path, cells, delimiter, option, first):
     assert column(tmp_path, cells, delimiter, **option).column("x")[0] == first
     if not cells[0].startswith("24/"):
-        with pytest.raises(InputError, match=rf"line 2: '{cells[0]}'.* --{next(iter(option))}"):
+        with pytest.raises(InputError, match=rf"line 2: '{cells[0]}'.*Read\({next(iter(option))}="):
             column(tmp_path, cells, delimiter)
 
 
@@ -228,7 +228,7 @@ def test_roles_given_as_values(library):
         Loaded(frame, [1, 2, 3])
     with pytest.raises(InputError, match="one column"):
         Loaded(frame, np.eye(2))
-    with pytest.raises(InputError, match=r"'x' holds.*--drop"):
+    with pytest.raises(InputError, match=r"'x' holds.*Read\(drop="):
         Loaded(library.DataFrame({"x": [[1], [2]], "y": [1, 2]}))
 
 
@@ -255,7 +255,7 @@ ROWS = "1,2,3\n4,5,6\n7,8,9\n"
         ("a,b,y\n" + ROWS + '1,2,"3', {}, "line 5: a quoted cell"),
         ("a,b,a\n" + ROWS, {}, "duplicate name 'a' in columns 1, 3"),
         ("a,b,price\n" + ROWS, {"target": "prise"}, "Did you mean 'price'"),
-        ("a,b,y\n" + ROWS, {"drop": ["z"]}, "no column 'z' for --drop"),
+        ("a,b,y\n" + ROWS, {"drop": ["z"]}, r"no column 'z' for read=Read\(drop="),
         ("a,b,y\n" + ROWS, {"target": "y", "features": ["y"]}, "is the target"),
         ("a,b,y\n" + ROWS, {"target": [1, 2, 3]}, "column names"),
         ("a,b,y\n" + ROWS, {"degree": 10**9}, "degree"),
@@ -270,9 +270,9 @@ ROWS = "1,2,3\n4,5,6\n7,8,9\n"
         ("a,y\n$5,1\n$6,1\n€7,2\n", {}, "line 4.*one unit"),
         ("a,b,y\n" + ROWS + "1,-inf,3\n", {}, "line 5: column 'b' is infinite"),
         ("a,b,y\n" + ROWS + "1,-2,3\n", {"weights": "b"}, "line 5.*negative"),
-        ("a,y\n1,u\n2,v\n", {}, "--loss logistic"),
+        ("a,y\n1,u\n2,v\n", {}, "loss='logistic'"),
         ("a,b,y\n" + ROWS + "1,,3\n", {"missing": "error"}, "line 5: column 'b' has no value"),
-        ("a,b,y\n" + ROWS + "1,,3\n" * 4, {}, "4 of the 7 rows.*'b'.*--drop.*--missing impute"),
+        ("a,b,y\n" + ROWS + "1,,3\n" * 4, {}, "4 of the 7 rows.*'b'.*drop=.*missing='impute'"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )

@@ -119,7 +119,7 @@ def test_chinese_text_in_gbk(tmp_path):
 def test_other_encodings_are_an_option(tmp_path):
     path = written(tmp_path, "площадь,цена\n1,2\n3,4\n".encode("cp1251"))
     assert Loaded(path, encoding="cp1251").names == ["площадь"]
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match=r"Read\(encoding="):
         Loaded(path, encoding="utf-8")
 
 
@@ -312,7 +312,7 @@ def test_workbook(tmp_path):
     assert loaded.places[0].endswith("sheet 'Flats', row 4")
     for chosen in (Loaded(path, sheet="other"), Loaded(path, sheet=3), Loaded(path, "y")):
         assert (chosen.column("when"), chosen.y.tolist()) == ([2.5, 4], [1.234, 2.5])
-    with pytest.raises(InputError, match="--sheet to one of 'Notes', 'Flats', 'Other'"):
+    with pytest.raises(InputError, match=r"sheet=…\) to one of 'Notes', 'Flats', 'Other'"):
         Loaded(path, sheet="Absent")
 
 
