@@ -2,15 +2,14 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import cache, reduce
 from itertools import islice
-from typing import Any, TypeVar
-
-import numpy as np
+from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -62,24 +61,55 @@ class _BlasLimit:
 serial_blas = _BlasLimit()
 
 
+class _OrderedTotal(Generic[Result]):
+    """Combines results by their numbers, in whatever order they come, and holds few at once."""
+
+    def __init__(self, combine: Callable[[Result, Result], Result]) -> None:
+        self._combine, self._lock = combine, threading.Lock()
+        self._early: dict[int, Result] = {}
+        self._due = 0
+
+    def add(self, number: int, result: Result) -> None:
+        with self._lock:
+            self._early[number] = result
+            while self._due in self._early:
+                result = self._early.pop(self._due)
+                self.value: Result = self._combine(self.value, result) if self._due else result
+                self._due += 1
+
+
 def map_reduce(
     kernel: Callable[[Item], Result],
     combine: Callable[[Result, Result], Result],
     items: Sequence[Item],
 ) -> Result:
-    """Apply `kernel` to the items on the pool, and combine the results in a fixed order."""
+    """Apply `kernel` to the items, and combine the results in a fixed order.
+
+    The caller works beside the pool: were it to wait, each result would wake it to take a core.
+    """
     if len(items) == 1:
         return kernel(items[0])
-    on_error: Any = np.geterr()
-
-    def fold(shard: range) -> Result:
-        with np.errstate(**on_error):
-            return reduce(combine, (kernel(items[i]) for i in shard))
-
     n, count = len(items), min(SHARDS, len(items))
-    shards = [range(n * k // count, n * (k + 1) // count) for k in range(count)]
+    waiting, total = iter(range(count)), _OrderedTotal(combine)
+    errors: dict[int, BaseException] = {}
+
+    def work() -> None:
+        for k in waiting:
+            try:
+                shard = range(n * k // count, n * (k + 1) // count)
+                total.add(k, reduce(combine, (kernel(items[i]) for i in shard)))
+            except BaseException as error:
+                errors[k if isinstance(error, Exception) else -1] = error
+                deque(waiting, maxlen=0)
+
     with serial_blas() as threads:
-        return reduce(combine, _pool(threads, os.getpid()).map(fold, shards))
+        pool = _pool(threads, os.getpid())
+        helpers = [pool.submit(copy_context().run, work) for _ in range(min(threads, count) - 1)]
+        work()
+        wait([helper for helper in helpers if not helper.cancel()])
+    if errors:
+        raise errors[min(errors)]  # Ctrl-C, or else the fault in the earliest rows
+    return total.value
 
 
 def ahead(items: Iterator[Item]) -> Iterator[Item]:
