@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import zipfile
 from types import SimpleNamespace
 
 import numpy as np
@@ -101,6 +102,12 @@ def test_a_folder_is_its_parts_in_order_and_rows_know_their_lines(saved):
     assert_array_equal(arrays(dataset)[1], [1, 2, 3, 4])
     places = [dataset.place(row).rpartition("part-")[2] for row in range(4)]
     assert places == ["2, line 2", "2, line 4", "10.gz, line 1", "10.gz, line 2"]
+
+
+def test_a_zipped_file_gives_the_clean_rows(tmp_path):
+    with zipfile.ZipFile(tmp_path / "data.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("rows", CLEAN)
+    assert_array_equal(arrays(load(tmp_path / "data.zip", Roles(), Read()))[0], X)
 
 
 def test_standard_input_is_named_in_messages(monkeypatch):

@@ -1,6 +1,8 @@
 """Fits give the same bits on any threads, and leave the process's settings as they were."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
+from operator import add
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from engine.oracles import fit, problem
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import gradfit
+from gradfit.data.threads import map_reduce
 
 JOBS = [{}, {"loss": "logistic"}, {"loss": "poisson", "l2": 0.1}, {"l1": 0.01}]
 
@@ -53,3 +56,17 @@ def test_a_callback_may_itself_fit(data):
     inner = []
     fit(*data, "logistic", callback=lambda step: inner.append(fit(*data).status))
     assert set(inner) == {"converged"}
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_results_are_combined_in_order_and_the_earliest_fault_is_raised(threads):
+    def faulty(k):
+        if k in (3, 40):
+            time.sleep(0.02 * (k == 3))
+            raise ValueError(f"item {k}")
+        return [k]
+
+    with threadpool_limits(threads):
+        assert map_reduce(lambda k: [k], add, range(50)) == list(range(50))
+        with pytest.raises(ValueError, match="item 3"):
+            map_reduce(faulty, add, range(50))

@@ -132,15 +132,11 @@ class SpoolSource(Source):
         def over_chunk(index: int) -> Result:
             result = reduce(combine, map(kernel, self._blocks_of(index, tall)))
             finished.append(index)
+            report(activity, len(finished) / len(self._occupied))  # heard on the caller's thread
             return result
 
-        def combine_and_report(a: Result, b: Result) -> Result:
-            # Only the calling thread has a listener, and this is all that it runs during a pass.
-            report(activity, len(finished) / len(self._occupied))
-            return combine(a, b)
-
         report(activity, 0.0)
-        return map_reduce(over_chunk, combine_and_report, self._occupied)
+        return map_reduce(over_chunk, combine, self._occupied)
 
     def blocks(self) -> Iterator[Rows]:
         for index in self._occupied:

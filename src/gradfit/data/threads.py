@@ -9,7 +9,9 @@ from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import cache, reduce
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
+
+import numpy as np
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -103,8 +105,10 @@ def map_reduce(
                 deque(waiting, maxlen=0)
 
     with serial_blas() as threads:
-        pool = _pool(threads, os.getpid())
-        helpers = [pool.submit(copy_context().run, work) for _ in range(min(threads, count) - 1)]
+        pool, on_error = _pool(threads, os.getpid()), cast(Any, np.geterr())
+        helpers = [
+            pool.submit(np.errstate(**on_error)(work)) for _ in range(min(threads, count) - 1)
+        ]
         work()
         wait([helper for helper in helpers if not helper.cancel()])
     if errors:

@@ -1,8 +1,8 @@
 """A chunk in compact form: numbers in one matrix, and text as codes into its distinct spellings."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -102,6 +102,14 @@ class Cells:
         series = [*self.carried.values(), *(text.spellings for text in self.texts.values())]
         text_bytes = sum(int(each.estimated_size()) + 16 * len(each) for each in series)
         return self.numbers.nbytes + 4 * len(self) * len(self.texts) + text_bytes
+
+    @cached_property
+    def _sums(self) -> Floats:
+        return np.asarray(np.einsum("ij->j", self.numbers))
+
+    def sums(self, names: Iterable[str]) -> Floats:
+        """NaN for a column with gaps. One sweep serves every tally of a clean table."""
+        return self._sums[[self.positions[name] for name in names]]
 
     def column(self, name: str) -> Floats:
         return self.numbers[:, self.positions[name]]

@@ -62,7 +62,7 @@ class Census:
         X = cells.matrix(numeric)
         weights = None if plan.weights is None else _checked_weights(cells, plan.weights)
         with np.errstate(over="ignore", invalid="ignore"):
-            totals, gaps = X.sum(axis=0), np.zeros(len(numeric))
+            totals, gaps = cells.sums(numeric), np.zeros(len(numeric))
             weight = np.full(len(numeric), len(X) if weights is None else weights.sum(), float)
             if not np.isfinite(totals).all():
                 refuse_infinity(cells, numeric)

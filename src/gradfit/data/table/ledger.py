@@ -16,6 +16,8 @@ SUSPECT_CELLS = 500_000
 """How many numbers are kept for checking, so that a large table pays next to nothing for it."""
 SUSPECT_ROWS = 1_000
 """So many rows are kept however wide they are."""
+ROUNDING = 1e-3
+"""How far a total may be from the sum, relative to it, when the cells were saved rounded."""
 
 Flags = NDArray[np.bool_]
 
@@ -93,23 +95,16 @@ class Ledger:
         closes = np.zeros(len(cells), bool)
         closes[-1] = True
         room = max(SUSPECT_CELLS // max(len(amounts), 1), SUSPECT_ROWS)
+        is_plain = len(cells) == size.rows <= room and not (says_total | lacks_labels).any()
+        if is_plain and not _may_have_a_first_total(cells, amounts):
+            room = 0
         quota = _Quota(room, size, int(np.count_nonzero(says_total)))
         rows = np.flatnonzero(quota.admits(says_total, lacks_labels) | closes)
-        starts = np.r_[0, rows[:-1] + 1]
-        values, above = np.empty((2, len(amounts), len(rows)))
-        sums = np.empty(len(amounts))
-        with np.errstate(over="ignore", invalid="ignore"):
-            for j, column in enumerate(map(cells.column, amounts)):
-                values[j] = column[rows]
-                if np.isnan(stretches := np.add.reduceat(column, starts)).any():
-                    column = np.nan_to_num(column)
-                    stretches = np.add.reduceat(column, starts)
-                running = stretches.cumsum()
-                above[j], sums[j] = running - column[rows], running[-1]
+        values, above, sums = _with_sums_above(cells, amounts, rows)
         prefixes = np.array([cells.origin.prefix], object).repeat(len(rows))
         hints = says_total[rows], lacks_labels[rows], closes[rows]
         numbers = cells.origin.numbers_of(rows)
-        suspects = Suspects(prefixes, numbers, rows, values.T, above.T, *hints)
+        suspects = Suspects(prefixes, numbers, rows, values, above, *hints)
         return cls(len(cells), sums, suspects, quota)
 
     def __iadd__(self, later: "Ledger") -> "Ledger":
@@ -124,6 +119,44 @@ class Ledger:
         kept = self.quota.admits(both.says_total, both.lacks_labels) | both.closes
         self.suspects = both if kept.all() else both.at(kept)
         return self
+
+
+def _may_have_a_first_total(cells: Cells, amounts: Sequence[str]) -> bool:
+    """Whether some row is near the sum or the mean of all above it, in every column that it fills.
+
+    Two or three columns rule that out in most tables, and so spare them the search.
+    """
+    rows = np.arange(2, len(cells))
+    for column in map(cells.column, amounts):
+        with np.errstate(over="ignore", invalid="ignore"):
+            values, above = column[rows], np.nancumsum(column)[rows - 1]
+            gap = np.minimum(abs(values - above), abs(values - above / rows))
+            rows = rows[~(gap > 10 * ROUNDING * abs(values) + 1e-12 * abs(above))]
+        if not len(rows):
+            return False
+    return True
+
+
+def _with_sums_above(
+    cells: Cells, amounts: Sequence[str], rows: NDArray[np.intp]
+) -> tuple[Floats, Floats, Floats]:
+    """The amounts in `rows`, which end with the last; the sums above each; and the sums of all."""
+    X, sums = cells.numbers, cells.sums(amounts)
+    columns = [cells.positions[name] for name in amounts]
+    values = X[rows][:, columns] if len(rows) < len(X) else X[:, columns]
+    has_gaps = np.isnan(sums).any()
+    own = np.nan_to_num(values) if has_gaps else values
+    with np.errstate(over="ignore", invalid="ignore"):
+        if len(rows) == len(X):
+            running = own.cumsum(axis=0)
+        elif len(rows) > 1 or has_gaps:
+            stretches = np.add.reduceat(
+                np.nan_to_num(X) if has_gaps else X, np.r_[0, rows[:-1] + 1]
+            )
+            running = stretches[:, columns].cumsum(axis=0)
+        else:
+            running = sums[None]
+        return values, running - own, running[-1]
 
 
 def _hints(cells: Cells, labelled: Sequence[str]) -> tuple[Flags, Flags]:

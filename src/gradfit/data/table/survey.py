@@ -68,7 +68,10 @@ class Survey:
         if not len(cells):
             return cls()
         columns = {name: _survey_text(text, cells) for name, text in cells.texts.items()}
-        columns |= {name: _survey_numbers(name, cells) for name in cells.positions}
+        for name, gapped in zip(
+            cells.positions, np.isnan(cells.sums(cells.positions)), strict=True
+        ):
+            columns[name] = _survey_numbers(name, cells, gapped)
         return cls(len(cells), columns)
 
     def __add__(self, later: "Survey") -> "Survey":
@@ -83,9 +86,9 @@ def normalised(spellings: pl.Series) -> pl.Series:
     return spellings.str.normalize("NFKC").rename("text")
 
 
-def _survey_numbers(name: str, cells: Cells) -> ColumnSurvey:
+def _survey_numbers(name: str, cells: Cells, gapped: bool) -> ColumnSurvey:
     column = cells.column(name)
-    absent = np.isnan(column)
+    absent = np.isnan(column if gapped else column[:1])
     missing = int(np.count_nonzero(absent))
     forms = {}
     if missing:

@@ -8,15 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.data.table.cells import Cells
-from gradfit.data.table.ledger import Flags, Ledger, Suspects
+from gradfit.data.table.ledger import ROUNDING, Flags, Ledger, Suspects
 from gradfit.namespace import Floats
 
 MANY_ADDENDS = 5
 """A lone total with no hint in its labels must sum this many, since 1, 2, 3, 6 may be data."""
 MANY_TOTALS = 3
 """So many totals make a pattern, after which a section may be shorter."""
-ROUNDING = 1e-3
-"""How far a total may be from the sum, relative to it, when the cells were saved rounded."""
 ONE_SIGN = 0.9
 """A running sum does not wander if it keeps this share of its terms' sizes, despite refunds."""
 MAX_SECTIONS = 500

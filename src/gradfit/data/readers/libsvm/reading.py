@@ -78,13 +78,15 @@ def _texts(files: Sequence[File], size: int, shift: int) -> Iterator[tuple[str, 
     """Whole lines, about `size` characters at a time, each with its file and first line number."""
     for position, file in enumerate(files):
         encoding, first_line = _encoding(file.head()), 1 + shift
-        with file.open() as stream, io.TextIOWrapper(stream, encoding, "replace") as reader:
-            stored = os.fstat(stream.fileno()).st_size
+        with (
+            file.open_stored() as stored,
+            io.TextIOWrapper(file.unpacked(stored), encoding, "replace") as reader,
+        ):
+            length = os.fstat(stored.fileno()).st_size
             while text := reader.read(size) + reader.readline():
                 yield text, file.name, first_line
                 first_line += text.count("\n")
-                share = os.lseek(stream.fileno(), 0, os.SEEK_CUR) / stored
-                report(f"reading {file.name}", (position + share) / len(files))
+                report(f"reading {file.name}", (position + stored.tell() / length) / len(files))
 
 
 def _parsed(text: str, file_name: str, first_line: int) -> Piece:
