@@ -88,7 +88,10 @@ class DenseBlock:
         return int(self.array.shape[0] * self.array.shape[1])
 
     def times(self, v: Array) -> Array:
-        return product(self.dense(), beside(self.array, v))
+        X = self.array
+        if X.shape[0] > 500 and isinstance(X, np.ndarray) and not np.count_nonzero(v):
+            return np.zeros((X.shape[0], v.shape[1]))  # most fits start here
+        return product(self.dense(), beside(X, v))
 
     def transposed_times(self, r: Array) -> Array:
         return product(self.dense().T, r)
@@ -96,12 +99,13 @@ class DenseBlock:
     def gram(self, h: Array | None, centre: Floats, single: bool = False) -> Gram:
         xp = namespace(self.array)
         dtype = xp.float32 if single else xp.float64
-        # Centre before rounding to float32, or a large offset would take all the digits.
+        # Centring has the centre's own precision: in float32, a large offset takes all the digits.
         copied = single or bool(centre.any())
         if not copied:
             Z = self.loaded().array
         elif xp is np:
-            Z = np.subtract(self.array, centre, out=np.empty_like(self.array, dtype=dtype))
+            Z = np.empty_like(self.array, dtype=dtype)
+            np.subtract(self.array, centre, out=Z, dtype=centre.dtype)
         else:
             Z = xp.astype(self.dense() - beside(self.array, centre), dtype, copy=False)
         if h is None:

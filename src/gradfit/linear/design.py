@@ -10,10 +10,10 @@ from gradfit.data.dataset import Dataset
 from gradfit.data.sources import CACHE_ENTRIES, Source
 from gradfit.data.threads import serial_blas
 from gradfit.errors import InputError
-from gradfit.linear.factors import NullSpace
+from gradfit.linear.factors import SINGLE_LIMIT, NullSpace, TooRough, inverse_root
 from gradfit.linear.losses import Huber, Softmax, Squared
 from gradfit.linear.objective import Objective
-from gradfit.linear.planner import MODEST_WIDTH, Plan, Shape, plan
+from gradfit.linear.planner import MODEST_WIDTH, Plan, Rung, Shape, plan
 from gradfit.linear.survey import LARGEST, Moments, moments, unusable_value
 from gradfit.linear.targets import NO_WEIGHT, Baseline, Encoded, baseline
 from gradfit.namespace import Floats
@@ -111,13 +111,33 @@ class Design:
         return float(penalty.l1 * abs(w).sum() + penalty.l2 / 2 * np.vdot(w, w))
 
     def plan(self, penalty: Penalty) -> Plan:
-        if not penalty.l2:
-            return plan(self.shape)
+        shape = self._under_ridge(penalty.l2) if penalty.l2 else self.shape
+        chosen = plan(shape)
+        if chosen.rungs[0] == Rung("single") and self._looks_collinear():
+            return plan(shape._replace(collinear=True))
+        return chosen
+
+    def _under_ridge(self, l2: float) -> Shape:
         variances = (self.scale[self.J.intercept :] / self.penalised[self.J.intercept :, 0]) ** 2
         variances = variances[self.columns.sd > 0]
         most, least = variances.max(initial=0), variances.min(initial=np.inf)
-        faint, uneven = bool(self.mass * most > 1e3 * penalty.l2), bool(most > 100 * least)
-        return plan(self.shape._replace(ridge=True, faint=faint, stiff=faint and uneven))
+        faint, uneven = bool(self.mass * most > 1e3 * l2), bool(most > 100 * least)
+        return self.shape._replace(ridge=True, faint=faint, stiff=faint and uneven)
+
+    def _looks_collinear(self) -> bool:
+        """On a few rows, so that a Gram matrix of them all is not made in float32 in vain."""
+        step = self.shape.rows // (8 * self.J.size) | 1
+        if step < 7 or not (self.shape.can_thin and self.shape.dense):
+            return False
+        H = self.J.thinned(step).hessian(None).matrix
+        if self.J.intercept:
+            H = H - np.outer(H[0], H[0] / H[0, 0])
+        seen = H.diagonal() > 0.01 * self.mass * self.scale**2  # which a rare column is not
+        try:
+            inverse_root(H[seen][:, seen], 3 * SINGLE_LIMIT)
+        except TooRough:
+            return True
+        return False
 
     def threads(self) -> AbstractContextManager[object]:
         """Keeps BLAS on one thread between passes too, where its idle spinning would slow them.

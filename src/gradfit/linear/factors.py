@@ -11,6 +11,8 @@ from gradfit.namespace import Array, Floats, beside, namespace, to_host
 
 DEPENDENT = 1e-13
 """A combination of columns this small, beside the columns themselves, is only rounding."""
+SINGLE_LIMIT = 1e4
+"""The largest inverse eigenvalue of a scaled Gram matrix that float32 resolves."""
 
 
 class TooRough(Exception):

@@ -10,6 +10,7 @@ from gradfit.linear.arrow import arrow
 from gradfit.linear.by_class import by_class
 from gradfit.linear.design import Design
 from gradfit.linear.factors import (
+    SINGLE_LIMIT,
     NullSpace,
     TooRough,
     confirm_null,
@@ -27,10 +28,8 @@ from gradfit.linear.preconditioners import Factor, Preconditioner, diagonal
 from gradfit.linear.survey import unusable_value
 from gradfit.namespace import Array, Floats, beside, namespace, to_host
 
-SINGLE_LIMIT = 1e4
-"""The largest inverse eigenvalue of a scaled Gram matrix that float32 resolves."""
 RANK_LIMIT = 1e9
-"""Likewise for telling the rank in float64."""
+"""The largest inverse eigenvalue of a scaled Gram matrix at which float64 tells the rank."""
 DOUBLE_LIMIT = 1e13
 """Likewise for only preconditioning in float64."""
 

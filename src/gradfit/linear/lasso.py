@@ -16,7 +16,7 @@ from gradfit.linear.objective import Objective
 from gradfit.linear.planner import Rung, scouting_step, working_step
 from gradfit.linear.preconditioners import FACTOR
 from gradfit.linear.working_set import WorkingModel
-from gradfit.namespace import Floats
+from gradfit.namespace import EPS, Floats
 from gradfit.optimize.problem import Point
 from gradfit.optimize.proximal import accept
 from gradfit.optimize.run import Iterate
@@ -35,10 +35,12 @@ class ProximalNewton:
         self._sampled = self._single = not design.shape.small
         self._model: WorkingModel | None = None
         self._age = 0
+        self._expected = 1.0
+        """A guess of the distance at the next point."""
 
     def iterates(self, here: Point, l1: Floats) -> Iterator[Iterate]:
         """The model outlives a run, so that the next strength along a path can reuse it."""
-        self._age, margin, goal = 0, 0.0, self.judge.goal
+        self._age, self._expected, margin, goal = 0, 0.1, 0.0, self.judge.goal
         if not here.theta[self.J.intercept :].any() and (there := self._scouted(here, l1)):
             yield Iterate(here)
             here = there
@@ -52,7 +54,7 @@ class ProximalNewton:
                 if _any_outside(self._excess(here, l1) > -margin, model.columns):
                     continue
             yield self.judge(here, distance, model.step**0.5)
-            margin = 0.0
+            self._expected, margin = 0.05 * min(distance, 2.0), 0.0
             for halvings in range(60):
                 there = self.J.at(here.theta + step / 2**halvings)
                 if accept(here, there, l1):
@@ -77,7 +79,10 @@ class ProximalNewton:
         except TooRough:
             return None
         there = self.J.at(here.theta + model.newton_step(here, l1)[0])
-        return there if accept(here, there, l1) else None
+        if not accept(here, there, l1):
+            return None
+        self._model = model
+        return there
 
     def _excess(self, here: Point, l1: Floats) -> Floats:
         """How far each standardised column's gradient exceeds the penalty that holds it at 0."""
@@ -88,27 +93,44 @@ class ProximalNewton:
     def _model_at(self, here: Point, l1: Floats, margin: float) -> WorkingModel | None:
         """A fresh model of the columns within `margin` of entering; None if they are too many."""
         excess, model = self._excess(here, l1), self._model
-        if model is not None and self._age >= PATIENCE and not model.exact:
+        support = int(np.count_nonzero(excess == np.inf))
+        patience = PATIENCE if self._expected > self.judge.goal else 2 * PATIENCE
+        if model is not None and self._age >= patience and not model.exact:
             self._sharpen(sampled=model.step > 1)
         if model is None or _any_outside(excess > -margin, model.columns):
-            columns = self._working_set(excess, margin)
+            columns = self._working_set(excess, support, margin)
         elif self._model is None or self._stale(model, here):
             columns = model.columns
-        else:
+        elif model.step == 1 or not self.J.quadratic:
             return model
+        else:  # a larger sample, of the columns that are still in play, may now be worth its price
+            columns = self._working_set(excess, support, margin)
+            if columns is None or not self._sampling_step(columns, support, model.step):
+                return model
         while columns is not None:
-            step = working_step(self.design.shape, len(columns)) if self._sampled else 1
-            mass, single = self.design.mass, self._single
+            step, mass = self._sampling_step(columns, support) or 1, self.design.mass
             try:
-                self._model = WorkingModel(self.J, columns, here, mass, step=step, single=single)
+                self._model = WorkingModel(
+                    self.J, columns, here, mass, step=step, single=self._single
+                )
                 return self._model
             except TooRough:
                 self._sharpen(sampled=step > 1)
         return None
 
-    def _working_set(self, excess: Floats, margin: float) -> Indices | None:
-        p, support = len(excess), int(np.count_nonzero(excess == np.inf))
-        wanting = int(np.count_nonzero(excess > -margin))
+    def _sampling_step(
+        self, columns: Indices, support: int, current: int | None = None
+    ) -> int | None:
+        if not self._sampled:
+            return 1
+        # Under changing curvature the last model, which is the evidence, is any one of them.
+        left = self._expected if self.J.quadratic else 1.0
+        shrink = max(left / max(self.judge.goal, EPS), 1.0)
+        support = max(support, len(columns) // 4, 1)
+        return working_step(self.design.shape, len(columns), support, shrink, current)
+
+    def _working_set(self, excess: Floats, support: int, margin: float) -> Indices | None:
+        p, wanting = len(excess), int(np.count_nonzero(excess > -margin))
         needed = wanting if margin > 0 else min(support + 16, p)
         limit = (3000 if self.design.shape.dense else 1500) // self.design.outputs
         if needed > limit:

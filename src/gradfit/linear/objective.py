@@ -63,7 +63,7 @@ class Objective:
     l2: Floats | None = None
     meter: Meter = field(default_factory=Meter)
     near: bool = False
-    """Whether the centre is so near zero that a float64 Gram matrix can be centred afterwards."""
+    """Whether the centre is so near zero that it can be taken off late, or in float32."""
 
     @property
     def quadratic(self) -> bool:
@@ -116,7 +116,9 @@ class Objective:
         w, b = (None, None) if theta is None or self.quadratic else self.unpack(theta)
         late = self.centre if self.near and not single else None
         early = self.centre if late is None else None
-        centre = np.zeros(self.source.shape[1]) if early is None else early
+        centre: Array = np.zeros(self.source.shape[1]) if early is None else early
+        if single and self.near:
+            centre = centre.astype(np.float32)
 
         def kernel(rows: Rows) -> tuple[tuple[Array, ...], ...]:
             X = rows.X if w is None else rows.X.loaded()

@@ -36,6 +36,8 @@ class Shape(NamedTuple):
     sparse: bool = False
     inferred: bool = False
     """Whether standard errors, which need the exact Hessian, are likely to follow."""
+    collinear: bool = False
+    """Whether the columns seem too nearly dependent for float32."""
 
     @property
     def small(self) -> bool:
@@ -63,8 +65,9 @@ class Shape(NamedTuple):
     def gram_passes(self, single: bool) -> float:
         """The time of a Hessian from every row, in gradient passes."""
         per_row = self.entries / self.rows
-        columns_per_pass = 140 if self.on_device else 55 if single else 25
-        one = 1.5 + self.columns / columns_per_pass if self.dense else 3 + 2 * per_row
+        columns_per_pass = 140 if self.on_device else 70 if single else 28
+        copying = 2 if single and not self.on_device else 1.5
+        one = copying + self.columns / columns_per_pass if self.dense else 3 + 2 * per_row
         return one * max(self.classes * (self.classes - 1) // 2, 1)
 
     @property
@@ -101,8 +104,9 @@ def plan(shape: Shape) -> Plan:
         factors: tuple[Rung, ...] = ()
     else:
         patience = 8 + 2 * _iterations(shape, step)
-        sampled = (Rung("single", step, patience), Rung("double", step, patience))
-        rough = (*(sampled if step > 1 else ()), *(() if shape.exact_first else (Rung("single"),)))
+        both = (Rung("single", step, patience), Rung("double", step, patience))
+        sampled = both[shape.collinear :] if step > 1 else ()
+        rough = sampled if shape.exact_first or shape.collinear else (*sampled, Rung("single"))
         factors = (*rough, Rung("double"), Rung("qr"))
     # A diagonal gives way once it has used as many passes as the dearest factor would cost.
     wide = (Rung("diagonal", patience=min(max(20 * price, 150), 7000)), *factors)
@@ -160,30 +164,39 @@ def _best_step(shape: Shape) -> int:
     """The sampling step that costs the fewest passes in all."""
     if shape.exact_first or not shape.can_thin:
         return 1
-    hessians = shape.gram_passes(single=True) * (1 if shape.quadratic else 3)
-    on_sample = 4 if shape.quadratic else 12
+    hessians = shape.gram_passes(single=not shape.collinear) * (1 if shape.quadratic else 3)
+    on_sample = 2 if shape.quadratic else 12
 
     def passes(step: int) -> float:
         return (hessians + on_sample) / step + _iterations(shape, step)
 
     best = min(shape.steps, key=passes)
-    return best if passes(best) < hessians + (3.5 if shape.quadratic else 9) else 1
+    return best if passes(best) < hessians + (1.2 if shape.quadratic else 9) else 1
 
 
-def working_step(shape: Shape, columns: int) -> int:
-    """Likewise for the Hessian of an L1 fit's working set of so many `columns`."""
+def working_step(
+    shape: Shape, columns: int, support: int, shrink: float, current: int | None = None
+) -> int | None:
+    """Likewise for an L1 fit's working set of so many `columns`, `support` of them non-zero.
+
+    The error has yet to `shrink` by that factor. None if a model at the `current` step will do.
+    """
     if shape.small or not (shape.can_thin and shape.dense):
-        return 1
+        return None if current else 1
+    share = columns / shape.columns
     part = shape._replace(columns=columns, entries=shape.rows * columns)
-    gathering = 1 + 3 * columns / shape.columns if columns < shape.columns else 0.0
-    hessian = gathering + part.gram_passes(single=True) * columns / shape.columns
-    hessians = hessian * (1 if shape.quadratic else 3)
+    gathering = 0.6 + 2 * share if share < 1 else 0.0
+    hessians = (gathering + part.gram_passes(single=True) * share) * (1 if shape.quadratic else 3)
 
-    def passes(step: int) -> float:
-        return hessians / step + 1.2 * _iterations(part, step)
+    def iterations(step: int) -> float:
+        # Whole Newton steps shrink the error more slowly than L-BFGS does.
+        rate = 1.7 * (support * shape.classes * (step - 1) / shape.rows) ** 0.5
+        least = 1 if shape.quadratic else 4
+        return inf if rate > 0.7 else max(log(shrink * step**0.5) / -log(rate or 1e-5), least)
 
-    best = min(shape.steps, key=passes)
-    return best if passes(best) < hessians + (2 if shape.quadratic else 5) else 1
+    passes = {step: hessians / step + iterations(step) for step in (1, *shape.steps)}
+    best = min(passes, key=passes.__getitem__)
+    return None if current and iterations(current) < passes[best] + 0.5 else best
 
 
 def scouting_step(shape: Shape) -> int | None:

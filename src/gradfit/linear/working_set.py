@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from gradfit.data.blocks import Indices
-from gradfit.linear.factors import TooRough, inverse_root, suspects
-from gradfit.linear.ladder import SINGLE_LIMIT, fix_gauge
+from gradfit.linear.factors import SINGLE_LIMIT, TooRough, inverse_root, suspects
+from gradfit.linear.ladder import fix_gauge
 from gradfit.linear.objective import Objective
 from gradfit.namespace import Floats
 from gradfit.optimize.problem import Point

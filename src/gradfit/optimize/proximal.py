@@ -89,7 +89,7 @@ class L1Quadratic:
         """The minimum over x's non-zero components, less those that reach zero on the way."""
         while True:
             face = np.flatnonzero((x != 0) | (l1 == 0))
-            H, start, sign = self.H[face][:, face], x[face], np.sign(x[face])
+            H, start, sign = self.H[face[:, None], face], x[face], np.sign(x[face])
             g = slope(x)[face] + l1[face] * sign
             step = -np.linalg.solve(H, g)
             x = x.copy()
