@@ -53,9 +53,9 @@ class Block(Protocol):
 
 
 def product(a: Array, b: Array) -> Array:
-    """a @ b. For small results `np.dot` alone releases the GIL, but it copies strided views."""
+    """a @ b. For small results `dot` alone releases the GIL, but it copies strided views."""
     if isinstance(a, np.ndarray) and a.flags.forc:
-        return np.dot(a, b)
+        return a.dot(b)
     return a @ b
 
 

@@ -46,6 +46,8 @@ class Design:
     baseline: Baseline
     shape: Shape
     standardize: bool
+    surveyed: Source | None
+    """The source of J, if `columns` come from all of its rows."""
 
     @cached_property
     def outputs(self) -> int:
@@ -59,13 +61,17 @@ class Design:
     @cached_property
     def magnitude(self) -> Floats:
         """The root mean square of each column as given, the intercept's included."""
-        return self._with_intercept(1.0, self.columns.rms, instead_of_zero=1.0)
+        return self._as_divisor(self.columns.rms)
+
+    @property
+    def spread(self) -> Floats:
+        """The root mean square of each column of X about J's centre."""
+        return self.columns.sd if self.J.intercept else self.columns.rms
 
     @cached_property
     def scale(self) -> Floats:
         """What standardising divides each column by."""
-        spread = self.columns.sd if self.J.intercept else self.columns.rms
-        return self._with_intercept(1.0, spread, instead_of_zero=1.0)
+        return self._as_divisor(self.spread)
 
     @cached_property
     def penalised(self) -> Floats:
@@ -74,10 +80,11 @@ class Design:
         weight[: self.J.intercept] = 0
         return weight[:, None]
 
-    def _with_intercept(self, first: float, rest: Floats, instead_of_zero: float) -> Floats:
-        whole = np.concatenate([[first] * self.J.intercept, rest])
-        whole[whole == 0] = instead_of_zero
-        return whole
+    def _as_divisor(self, sizes: Floats) -> Floats:
+        """With 1 for the intercept, and in place of zero."""
+        whole = np.zeros(self.J.size)
+        whole[self.J.intercept :] = sizes
+        return np.asarray(whole + (whole == 0))
 
     @cached_property
     def unit(self) -> Floats:
@@ -158,7 +165,7 @@ class Design:
         if not self.J.intercept:
             return theta
         theta = theta.copy()
-        theta[..., 0, :] -= self.columns.mean @ theta[..., 1:, :]
+        theta[..., 0, :] -= self.columns.mean.dot(theta[..., 1:, :])
         return theta
 
     def centred(self, theta: Floats) -> Floats:
@@ -237,8 +244,8 @@ def survey(
     step = (shape.rows // SURVEY_ROWS) | 1
     rough = source.can_thin and shape.dense and not (standardize or shape.small) and step > 1
     columns = moments(source.thinned(step)) if rough else None
-    if columns is None or not (columns.sd > 0).all():
-        columns = moments(source)
+    exact = columns is None or not (columns.sd > 0).all()
+    columns = moments(source) if exact or columns is None else columns
     _require_usable(dataset, columns, base)
     if loss.linked and intercept and not standardize:
         # A mean this small may be one outlier's doing, and then lies far from every other row.
@@ -251,7 +258,7 @@ def survey(
     needs_every_digit = shape.small and shape.quadratic
     near = not (centre is None or needs_every_digit or np.any(abs(centre) > 10 * columns.sd))
     J = Objective(shifted, loss, intercept, 1.0 if summed else 1 / base.total, centre, near=near)
-    return Design(dataset, source, J, columns, base, shape, standardize)
+    return Design(dataset, source, J, columns, base, shape, standardize, shifted if exact else None)
 
 
 def _require_usable(dataset: Dataset, columns: Moments, base: Baseline) -> None:

@@ -34,7 +34,7 @@ class Judge:
 
     def rounding(self, theta: Floats) -> float:
         """The error of merely computing the predictor."""
-        return 2 * EPS * (1 + norm(self._sizes @ abs(theta) / self.unit))
+        return 2 * EPS * (1 + norm(self._sizes.dot(abs(theta)) / self.unit))
 
     def length(self, J: Objective, step: Floats) -> float:
         """The root mean square by which `step` moves the predictor, measured on the rows."""

@@ -36,7 +36,7 @@ def inverse_root(matrix: Array, limit: float) -> Array:
         root = _inverse_of_lower(xp.linalg.cholesky(unit)).T
     except (np.linalg.LinAlgError, RuntimeError):  # the latter is PyTorch's; CuPy gives NaN
         raise TooRough from None
-    if not (float(xp.linalg.vector_norm(root)) ** 2 <= limit or _largest_eigenvalue(root) <= limit):
+    if not (float(xp.sum(root * root)) <= limit or _largest_eigenvalue(root) <= limit):
         raise TooRough
     root /= scale[:, None]
     return root

@@ -24,7 +24,7 @@ from gradfit.linear.factors import (
 from gradfit.linear.kernel import RowSpace
 from gradfit.linear.objective import Objective
 from gradfit.linear.planner import Rung, class_step
-from gradfit.linear.preconditioners import Factor, Preconditioner, diagonal
+from gradfit.linear.preconditioners import Factor, Preconditioner, diagonal, surveyed_diagonal
 from gradfit.linear.survey import unusable_value
 from gradfit.namespace import Array, Floats, beside, namespace, to_host
 
@@ -62,7 +62,10 @@ class Ladder:
 
     def _build(self, theta: Floats) -> Preconditioner:
         if self.rung.kind == "diagonal":
-            return diagonal(self.J, theta)
+            design, J = self.design, self.J
+            if J.quadratic and J.source is design.surveyed:
+                return surveyed_diagonal(J, design.spread, design.mass)
+            return diagonal(J, theta)
         if self.rung.kind == "kernel":
             self._row_space = self._row_space or RowSpace(self.J)
             return self._row_space.preconditioner(theta)
@@ -82,7 +85,7 @@ class Ladder:
             raise TooRough
         H, mass = self.J.thinned(step).hessian(theta, single, resident=True)
         xp = namespace(H)
-        if not (xp.all(xp.isfinite(xp.linalg.diagonal(H))) and mass > 0):
+        if not (float(xp.linalg.trace(H)) < np.inf and mass > 0):
             raise TooRough
         if self.J.quadratic:  # a sample of the heavier rows would understate every distance
             mass = self.design.mass

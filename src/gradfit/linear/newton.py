@@ -37,6 +37,8 @@ class PreconditionedDescent:
         self._memory = 20 if shape.small else min(affordable, 20)
         self._confirmed = False
         """Whether the rows have borne out a distance within the goal. Later steps only refine."""
+        self._excess = 1.0
+        """By how much they last exceeded it, which spares checks that would fail."""
         self.runaway: Floats | None = None
         """A direction along which the cost falls for ever, once one is found."""
 
@@ -104,6 +106,10 @@ class PreconditionedDescent:
         distance = self.judge.floored(here.theta, distance * sampled**0.5, self.M.caution)
         if distance > self.judge.goal:
             return distance
+        if (
+            expected := self.judge.floored(here.theta, distance * self._excess, self.M.caution)
+        ) > self.judge.goal:
+            return expected
         drift = largest_move(self.J.thinned(sampled), here.theta - self._anchor.theta)
         if drift > MAX_DRIFT and not (isinstance(self.M, Diagonal) and self.J.l2 is not None):
             self._restart(here)
@@ -113,6 +119,7 @@ class PreconditionedDescent:
             * exp(min(drift, MAX_DRIFT))
             * self.judge.length(self.J, self.M.solve(g))
         )
+        self._excess = min(max(step / (distance or np.inf), 1.0), 10.0)
         distance = self.judge.floored(here.theta, max(distance, step), self.M.caution)
         self._confirmed = distance <= min(self.judge.goal, TOLERANCE)
         return distance

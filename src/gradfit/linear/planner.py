@@ -90,9 +90,8 @@ class Rung(NamedTuple):
 class Plan(NamedTuple):
     rungs: tuple[Rung, ...]
     reason: str
-    start: Literal["sample", "rows", "ridge"] = "sample"
-    """The optimum to start from: the first rung's sample's, if it has one; the same problem's,
-    as found among the rows; or that under a trace of l2, which needs no whole Hessian."""
+    start: Literal["sample", "scouts", "rows", "ridge"] = "sample"
+    """Which of `starts.STARTS` to use."""
 
 
 @lru_cache
@@ -125,6 +124,8 @@ def plan(shape: Shape) -> Plan:
         return Plan(wide, "a factor would cost more than the passes it saves")
     if step == 1 and price > 20 and _classes_pay(shape, price):
         return Plan(factors, "the columns are few", "ridge")
+    if starting_step(shape) > 1:
+        return Plan(factors, "the columns are few", "scouts")
     return Plan(factors, "a sample shows the curvature" if step > 1 else "the columns are few")
 
 
@@ -172,6 +173,15 @@ def _best_step(shape: Shape) -> int:
 
     best = min(shape.steps, key=passes)
     return best if passes(best) < hessians + (1.2 if shape.quadratic else 9) else 1
+
+
+def starting_step(shape: Shape) -> int:
+    """For a small fit, whose factors are exact, the step of a sample that saves most of them."""
+    worthwhile = shape.small and shape.entries > SMALL / 5 and not shape.quadratic
+    if not (worthwhile and shape.can_thin and shape.dense):
+        return 1
+    unknowns = shape.columns * shape.classes
+    return max((step for step in STEPS[2:6] if 30 * unknowns * step <= shape.rows), default=1)
 
 
 def working_step(

@@ -82,11 +82,9 @@ class Diagonal:
     caution: float = 1e4
 
     @cached_property
-    def _inverses(self) -> Floats:
-        """For the estimate and the bound: with e = (H + l2)⁻¹g, eᵀHe ≤ gᵀg / (4·l2) for any H."""
-        l2 = np.zeros(1) if self.l2 is None else self.l2
-        floor = np.where(l2 > 0, 4 * l2, self.mass)
-        return np.ascontiguousarray(1 / np.hstack(np.broadcast_arrays(self.variance, floor)).T)
+    def _floor(self) -> Floats | None:
+        """With e = (H + l2)⁻¹g, eᵀHe ≤ gᵀg / (4·l2) for any H."""
+        return None if self.l2 is None else np.where(self.l2 > 0, 4 * self.l2, self.mass)
 
     def _decoupled(self, g: Floats) -> Floats:
         return g if self.mean is None else g - self.mean * g[0]
@@ -101,11 +99,11 @@ class Diagonal:
         return step
 
     def distance(self, g: Floats) -> tuple[float, str]:
-        squares = self._decoupled(g) ** 2
-        estimate = self.caution * sqrt((self._inverses[0] @ squares).sum() / self.mass)
-        if self.l2 is None:
+        g = self._decoupled(g)
+        estimate = self.caution * sqrt(dot(g, g / self.variance) / self.mass)
+        if self._floor is None:
             return estimate, ESTIMATE
-        bound = sqrt((self._inverses[1] @ squares).sum() / self.mass)
+        bound = sqrt(dot(g, g / self._floor) / self.mass)
         return min((bound, BOUND), (estimate, ESTIMATE))
 
 
@@ -115,6 +113,12 @@ def curvature_weights(J: Objective, theta: Floats) -> Callable[[Rows], Array | N
         return lambda rows: weighted(None, rows)
     loss, (w, b) = J.loss, J.unpack(theta)
     return lambda rows: weighted(loss.mean_curvature(predictor(rows.X, rows, w, b), rows.y), rows)
+
+
+def surveyed_diagonal(J: Objective, spread: Floats, mass: float) -> Diagonal:
+    """That of least squares, with no pass, from the `spread` of the columns about J's centre."""
+    variance = mass * np.concatenate([[1.0] * J.intercept, spread])[:, None] ** 2
+    return _penalised(variance, None, J, mass)
 
 
 def diagonal(J: Objective, theta: Floats) -> Diagonal:
@@ -129,5 +133,9 @@ def diagonal(J: Objective, theta: Floats) -> Diagonal:
     if J.centre is not None:
         variance = np.concatenate([[mass], np.maximum(second - first**2 / mass, 1e-9 * second)])
         mean = np.concatenate([[0.0], first / mass - J.centre])[:, None]
-    variance = variance[:, None] if J.l2 is None else variance[:, None] + J.l2
-    return Diagonal(np.where(variance > 0, variance, inf), mean, J.l2, float(mass))
+    return _penalised(variance[:, None], mean, J, float(mass))
+
+
+def _penalised(variance: Floats, mean: Floats | None, J: Objective, mass: float) -> Diagonal:
+    variance = variance if J.l2 is None else variance + J.l2
+    return Diagonal(np.where(variance > 0, variance, inf), mean, J.l2, mass)

@@ -9,7 +9,7 @@ from gradfit.linear.evidence import Judge
 from gradfit.linear.factors import TooRough
 from gradfit.linear.ladder import Ladder
 from gradfit.linear.newton import PreconditionedDescent
-from gradfit.linear.planner import Rung
+from gradfit.linear.planner import Rung, starting_step
 from gradfit.linear.preconditioners import Preconditioner
 from gradfit.linear.row_space import AmongRows
 from gradfit.namespace import Floats
@@ -50,6 +50,15 @@ def _sample_optimum(whole: Ladder, first: Point, M: Preconditioner) -> Floats | 
     return None
 
 
+def from_scouts(ladder: Ladder, goal: float) -> Start:
+    """Likewise, where the preconditioners are to come from all rows."""
+    design, J = ladder.design, ladder.J
+    with suppress(TooRough):
+        scouts = Ladder(design, J, [Rung("single", starting_step(design.shape))])
+        return from_sample(scouts, goal)[0], None
+    return design.evaluate(J, design.origin), None
+
+
 def from_rows(ladder: Ladder, goal: float) -> Start:
     """Closer than the goal, since any step that is left is dear among the columns."""
     problem = AmongRows(ladder.design, ladder.J)
@@ -70,7 +79,7 @@ def from_ridge(ladder: Ladder, goal: float) -> Start:
     return ladder.J.at(design.origin), None
 
 
-STARTS = {"sample": from_sample, "rows": from_rows, "ridge": from_ridge}
+STARTS = {"sample": from_sample, "scouts": from_scouts, "rows": from_rows, "ridge": from_ridge}
 
 
 def _descent(ladder: Ladder, here: Point, M: Preconditioner | None = None) -> Iterator[Iterate]:

@@ -244,7 +244,7 @@ class Landscape:
                 yield f"The rate is small: the optimum needs {many} more updates."
                 yield f"Try rate {safe:.3g}."
             if (condition := self.condition) is not None and condition > 1000:
-                cure = "" if self.design.standardize else "standardize, or "
+                cure = "" if self.design.standardize else "--standardize, or "
                 yield f"The cost is a narrow valley (condition number {condition:.3g}),"
                 yield f"so descent crawls. Use {cure}the method 'auto'."
 

@@ -73,7 +73,7 @@ def _line_minimum(here: Point, there: Point) -> Point | None:
     first, last = dot(here.gradient, s), dot(there.gradient, s)
     rounding = 1e-12 * abs(here.cost)
     bend, misfit = last - first, max(abs(there.cost - here.cost - (first + last) / 2) - rounding, 0)
-    if not (0.02 * bend < -first < 5 * bend and misfit <= 1e-3 * -first):
+    if not (1e-5 * bend < -first < 5 * bend and misfit <= 1e-3 * -first):
         return None
     t = -last / bend
     # Erring high, so that the next step is not refused for the parabola's fault.

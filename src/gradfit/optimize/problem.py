@@ -1,6 +1,7 @@
 """What a minimiser sees of the thing it minimises."""
 
 from collections.abc import Callable
+from math import sqrt
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -29,7 +30,7 @@ def dot(a: Floats, b: Floats) -> float:
 
 
 def norm(a: Floats) -> float:
-    return float(np.vdot(a, a) ** 0.5)
+    return sqrt(np.vdot(a, a))
 
 
 class Rescaled:
