@@ -106,7 +106,7 @@ def fit(
         X, y, loss=loss, l1=l1, l2=l2, intercept=intercept, weights=weights, offset=offset,
         features=features, degree=degree, standardize=standardize, cost=cost, holdout=holdout,
         seed=seed, read=read,
-    ) as task:  # fmt: skip
+    ) as task, task.design.threads():  # fmt: skip
         model = solve(
             task, task.settle(), chosen, stop, stderr=stderr, frequency=frequency, callback=callback
         )

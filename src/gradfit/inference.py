@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gradfit.data.sources import Rows
+from gradfit.errors import spelled
 from gradfit.linear.auto import Solution
 from gradfit.linear.design import Design, Penalty
 from gradfit.linear.factors import NullSpace
@@ -92,7 +93,7 @@ def _obstacle(design: Design, penalty: Penalty, solution: Solution, asked: bool)
     if not asked and not design.dataset.tabular:
         return "for arrays they are computed with stderr=True"
     if not asked and columns > MODEST_WIDTH:
-        return f"beyond {MODEST_WIDTH} columns they are computed only with the option stderr"
+        return spelled(f"beyond {MODEST_WIDTH} columns they are computed only with --stderr")
     return None
 
 

@@ -12,7 +12,7 @@ from gradfit.data.dataset import Read, Roles
 from gradfit.data.load import load
 from gradfit.data.sources import Source
 from gradfit.errors import InputError, require_choice, require_whole
-from gradfit.linear.design import Design, Penalty, survey
+from gradfit.linear.design import Design, Penalty, quiet_blas, survey
 from gradfit.linear.folds import Part
 from gradfit.linear.losses import LOSSES, Huber, Logistic, Loss, Squared
 from gradfit.linear.paths import CV, checked_strengths, default_strengths, held_out_losses
@@ -127,13 +127,14 @@ def prepare(
                 part = Part(0.0, holdout, seed)
                 unseen = part.weighted(encoded.source, inside=True)
                 encoded = encoded._replace(source=part.weighted(encoded.source, inside=False))
-            design = survey(
-                dataset,
-                encoded,
-                intercept=bool(intercept),
-                standardize=standardize,
-                summed=cost == "sum",
-            )
+            with quiet_blas(dataset.source):
+                design = survey(
+                    dataset,
+                    encoded,
+                    intercept=bool(intercept),
+                    standardize=standardize,
+                    summed=cost == "sum",
+                )
             yield Task(design, lasso, ridge, encoded.labels, unseen, seed)
     finally:
         dataset.source.close()

@@ -81,5 +81,5 @@ def test_work_beyond_the_machine_is_refused_with_the_limit(machine):
 def test_small_sizes_ask_the_system_nothing(monkeypatch):
     monkeypatch.delattr(memory, "available")
     memory.require(10**6, "The matrix")
-    assert memory.fits(10**6, None)
-    assert not memory.fits(10**6, "1KB")
+    assert memory.within(None)(10**6)
+    assert not memory.within("1KB")(10**6)

@@ -15,7 +15,8 @@ from gradfit.errors import InputError
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit code."""
-    # A last search for garbage among NumPy's and Polars's objects would outlast a small fit.
+    # Searches for garbage among NumPy's and Polars's objects would outlast a small fit.
+    gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
         with console.attached():

@@ -27,7 +27,7 @@ def run(args: Namespace) -> Exit:
     stderr = False if args.stderr == "none" else args.stderr
     model = None
     try:
-        with options.task(args, args.holdout) as task:
+        with options.task(args, args.holdout) as task, task.design.threads():
             settled = task.settle()
             try:
                 model = solve(task, settled, method, stop, stderr=stderr, frequency=args.frequency)

@@ -89,7 +89,7 @@ class DenseBlock:
 
     def times(self, v: Array) -> Array:
         X = self.array
-        if X.shape[0] > 500 and isinstance(X, np.ndarray) and not np.count_nonzero(v):
+        if isinstance(X, np.ndarray) and X.size > 50_000 and not np.count_nonzero(v):
             return np.zeros((X.shape[0], v.shape[1]))  # most fits start here
         return product(self.dense(), beside(X, v))
 

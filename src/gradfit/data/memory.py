@@ -1,6 +1,8 @@
 """How much memory work may take, and the refusal of work that cannot fit."""
 
 import re
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 from gradfit.data.threads import SHARDS
@@ -30,9 +32,10 @@ def budget(memory: int | str | None) -> int:
     raise InputError(f"memory is {memory!r}, but it must be a positive size such as 256MB or 4GB.")
 
 
-def fits(nbytes: float, memory: int | str | None) -> bool:
-    """Whether `nbytes` are within the budget."""
-    return (memory is None and nbytes <= ALWAYS_FITS) or nbytes <= budget(memory)
+def within(memory: int | str | None) -> Callable[[float], bool]:
+    """A test of whether so many bytes are within the budget, which asks the system at most once."""
+    limit = cache(partial(budget, memory))
+    return lambda nbytes: (memory is None and nbytes <= ALWAYS_FITS) or nbytes <= limit()
 
 
 def chunk_bytes(memory: int | str | None) -> int:

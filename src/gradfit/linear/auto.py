@@ -55,8 +55,8 @@ def optimum(
     callback: Callback | None = None,
     start: Floats | None = None,
 ) -> Solution:
-    chosen = solver(design, penalty, stop)
     with design.threads():
+        chosen = solver(design, penalty, stop)
         return chosen.solution(run(chosen.iterates(start), stop, LIMIT, callback))
 
 

@@ -147,14 +147,10 @@ class Design:
         return False
 
     def threads(self) -> AbstractContextManager[object]:
-        """Keeps BLAS on one thread between passes too, where its idle spinning would slow them.
-
-        Only the factor of a large dense matrix is worth waking its threads for.
-        """
+        """Only the factor of a large dense matrix is worth waking BLAS's threads for."""
         shape = self.shape
         large_factor = shape.dense and min(shape.rows, shape.columns * shape.classes) > 2000
-        several_blocks = shape.entries > CACHE_ENTRIES / 2 and not shape.on_device
-        return serial_blas() if several_blocks and not large_factor else nullcontext()
+        return nullcontext() if large_factor else quiet_blas(self.given)
 
     def with_loss(self, loss: Squared | Huber) -> "Design":
         J = replace(self.J, loss=loss)
@@ -209,6 +205,12 @@ class Design:
         if not (point.cost < np.inf and abs(point.gradient / expected).max() < LARGEST**0.8):
             raise unusable_value(self.dataset)
         return point
+
+
+def quiet_blas(source: Source) -> AbstractContextManager[object]:
+    """Keeps BLAS on one thread between passes too, where its idle spinning would slow them."""
+    several_blocks = source.entries > CACHE_ENTRIES / 2 and not source.on_device
+    return serial_blas() if several_blocks else nullcontext()
 
 
 def survey(

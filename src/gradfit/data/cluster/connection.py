@@ -46,7 +46,7 @@ class Cluster:
         """
         if self._has_room is None:
             sizes = self.compute([dask.delayed(sizeof)(task) for task in tasks])
-            self._has_room = memory.fits(2 * sum(sizes), self._read.memory)
+            self._has_room = memory.within(self._read.memory)(2 * sum(sizes))
         with self.in_charge():
             return list(dask.persist(*tasks) if self._has_room else tasks)
 

@@ -90,7 +90,8 @@ class Cells:
         # NumPy, unlike Polars, asks for huge pages and gives freed memory back at once.
         matrix = np.empty((len(chunk.origin), len(numeric)), order="F")
         for j, column in enumerate(numeric):
-            matrix[:, j] = column.to_numpy()
+            # Piece by piece, or Polars would first join the pieces in a copy of its own.
+            np.concatenate([piece.to_numpy() for piece in column.get_chunks()], out=matrix[:, j])
         positions = {column.name: j for j, column in enumerate(numeric)}
         return cls(chunk.origin, matrix, positions, texts, frozenset(dates), chunk.decimal)
 

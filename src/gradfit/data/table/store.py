@@ -5,7 +5,7 @@ from functools import reduce
 from operator import iadd
 from typing import Any, Generic, Protocol, TypeVar
 
-from gradfit.data.memory import fits
+from gradfit.data.memory import within
 from gradfit.data.spool import Spool
 from gradfit.data.threads import map_reduce
 from gradfit.progress import report
@@ -25,6 +25,7 @@ class Store(Generic[Part]):
 
     def __init__(self, memory: int | str | None, *, may_spool: bool = True) -> None:
         self._memory, self._may_spool = memory, may_spool
+        self._fits = within(memory)
         self._held: list[Part] = []
         self._bytes = 0
         self.spool: Spool | None = None
@@ -34,7 +35,7 @@ class Store(Generic[Part]):
             self._held.append(part)
             self._bytes += part.nbytes
             # Joining the chunks takes as much room again.
-            if self.spool is None and self._may_spool and not fits(2 * self._bytes, self._memory):
+            if self.spool is None and self._may_spool and not self._fits(2 * self._bytes):
                 self.spool = Spool()
             while self.spool is not None and self._held:
                 self.spool.append(self._held.pop(0))

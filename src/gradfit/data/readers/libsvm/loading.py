@@ -81,11 +81,11 @@ def load_libsvm(files: Sequence[File], roles: Roles, read: Read) -> Dataset:
     survey, name = Survey(), name_of(files)
     parts = survey.taking_in(pieces(files, read.memory))
     held: list[Lines] = []
-    size = 0
+    size, fits = 0, memory.within(read.memory)
     for lines in parts:
         held.append(lines)
         size += lines.nbytes
-        if not memory.fits(COPIES_IN_MEMORY * roles.degree * size, read.memory):
+        if not fits(COPIES_IN_MEMORY * roles.degree * size):
             break
     else:
         schema = survey.schema(name, roles, read)

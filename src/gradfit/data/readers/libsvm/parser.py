@@ -57,7 +57,8 @@ def _attempt(text: str) -> tuple[Lines, Integers] | None:
     """The parsed text, or None if anything in it is wrong."""
     import polars as pl
 
-    words = (_MARKER + text.replace("\n", " " + _MARKER)).encode()
+    marked = _MARKER + text.replace("\n", " " + _MARKER)
+    words, height = marked.encode(), (len(marked) - len(text)) // len(_MARKER)
     try:
         table = pl.read_csv(
             words,
@@ -82,7 +83,7 @@ def _attempt(text: str) -> tuple[Lines, Integers] | None:
     labels = np.full(len(starts) - 1, np.nan)
     labels[label_lines] = left[others[is_label]]
     if (
-        len(labels) != text.count("\n") + 1
+        len(labels) != height
         or len(labels) + len(values) != np.count_nonzero(np.frombuffer(words, "u1") == ord(":"))
         or (pairs_before[is_label] != starts[label_lines]).any()  # a label after a pair
         or not np.diff(label_lines).all()  # or after another
