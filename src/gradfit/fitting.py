@@ -26,7 +26,7 @@ from gradfit.linear.paths import CV, walk
 from gradfit.linear.textbook import Landscape
 from gradfit.model import Model, squeezed
 from gradfit.namespace import Floats
-from gradfit.optimize.methods import LBFGS, METHODS, Descent
+from gradfit.optimize.methods import LBFGS, METHODS, Descent, resolved
 from gradfit.optimize.run import Interrupted, Iterate
 from gradfit.optimize.stopping import TOLERANCE, Status, Stop
 from gradfit.task import Settled, Strength, Task, prepare
@@ -118,15 +118,7 @@ def fit(
 
 
 def resolve(method: str | Descent | LBFGS, stop: Stop = TO_THE_OPTIMUM) -> str | Descent | LBFGS:
-    """A method's settings, or its name if it has none."""
-    if not isinstance(stop, Stop):
-        raise InputError(
-            f"stop is {stop!r}, but it must be a Stop, such as Stop('step', tol=1e-4)."
-        )
-    if isinstance(method, Descent | LBFGS):
-        return method
-    require_choice("method", method, METHOD_NAMES)
-    return METHODS[method]() if method in METHODS else method
+    return resolved(method, stop, METHOD_NAMES)
 
 
 def solve(

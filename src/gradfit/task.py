@@ -12,11 +12,12 @@ from gradfit.data.dataset import Read, Roles
 from gradfit.data.load import load
 from gradfit.data.sources import Source
 from gradfit.errors import InputError, require_choice, require_whole
-from gradfit.linear.design import Design, Penalty, quiet_blas, survey
+from gradfit.linear.design import Design, Penalty, quiet_blas
 from gradfit.linear.folds import Part
 from gradfit.linear.losses import LOSSES, Huber, Logistic, Loss, Squared
 from gradfit.linear.paths import CV, checked_strengths, default_strengths, held_out_losses
 from gradfit.linear.robust import with_threshold
+from gradfit.linear.survey import survey
 from gradfit.linear.targets import encode
 from gradfit.model import Validation
 from gradfit.namespace import Floats
@@ -104,8 +105,14 @@ def prepare(
     holdout: float = 0.0,
     seed: int = 0,
     read: Read | None = None,
+    **others: Any,
 ) -> Iterator[Task]:
     """Check the options, which `fit` describes, then read and survey the data."""
+    if others:
+        raise InputError(
+            f"The option {min(others)} does not apply here. Give only those options of fit that "
+            "define the problem, such as loss, l2 and weights."
+        )
     if not isinstance(loss, Loss):
         require_choice("loss", loss, tuple(LOSSES))
     chosen = loss if isinstance(loss, Loss) else LOSSES[loss]

@@ -187,3 +187,15 @@ def test_the_distance_is_a_bound_when_the_sample_holds_the_weight(step, l1):
     options = {"weights": np.where(np.arange(len(y)) % step == 0, 30.0, 1.0), "l1": l1}
     model = assert_optimal(X, y, **options)
     assert distance(model, X, y, **options) <= 1.01 * model.distance + 1e-12
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_weights_that_a_sample_misses_do_not_hide_an_offset_or_the_rank(loss):
+    random, n = np.random.default_rng(11), 40_000
+    X = random.normal(size=(n, 30))
+    y = draw(random, X[:, 0], loss)
+    X[:, 5] = X[:, 0] - X[:, 1] + 7
+    weights = 1.0 * (np.arange(n) % 13 != 0)
+    X[:, 9] += 1e8 * weights
+    weights[:39:13] = 1e-9
+    assert assert_optimal(X, y, loss, weights=weights).rank == 30

@@ -9,17 +9,14 @@ import numpy as np
 from gradfit.data.dataset import Dataset
 from gradfit.data.sources import CACHE_ENTRIES, Source
 from gradfit.data.threads import serial_blas
-from gradfit.errors import InputError
 from gradfit.linear.factors import SINGLE_LIMIT, NullSpace, TooRough, inverse_root
-from gradfit.linear.losses import Huber, Softmax, Squared
+from gradfit.linear.losses import Huber, Squared
+from gradfit.linear.moments import LARGEST, Moments, moments, unusable_value
 from gradfit.linear.objective import Objective
-from gradfit.linear.planner import MODEST_WIDTH, Plan, Rung, Shape, plan
-from gradfit.linear.survey import LARGEST, Moments, moments, unusable_value
-from gradfit.linear.targets import NO_WEIGHT, Baseline, Encoded, baseline
+from gradfit.linear.planner import Plan, Rung, Shape, plan
+from gradfit.linear.targets import Baseline
 from gradfit.namespace import Floats
 from gradfit.optimize.problem import Point
-
-SURVEY_ROWS = 3000
 
 
 @dataclass(frozen=True)
@@ -211,63 +208,3 @@ def quiet_blas(source: Source) -> AbstractContextManager[object]:
     """Keeps BLAS on one thread between passes too, where its idle spinning would slow them."""
     several_blocks = source.entries > CACHE_ENTRIES / 2 and not source.on_device
     return serial_blas() if several_blocks else nullcontext()
-
-
-def survey(
-    dataset: Dataset,
-    encoded: Encoded,
-    *,
-    intercept: bool,
-    standardize: bool,
-    summed: bool,
-) -> Design:
-    """Look at as few rows as will do."""
-    source, loss, _, has_offset = encoded
-    if source.shape[1] + intercept == 0:
-        raise InputError("There are no features and no intercept, so there is nothing to fit.")
-    base = baseline(source, loss, has_offset)
-    if base.total == 0:
-        raise InputError(NO_WEIGHT)
-    if not np.isfinite(base.sd + base.intercept).all():
-        raise unusable_value(dataset)
-    shape = Shape(
-        *source.shape,
-        source.entries,
-        source.in_memory,
-        source.can_thin,
-        quadratic=isinstance(loss, Squared),
-        classes=loss.classes if isinstance(loss, Softmax) else 1,
-        levels=max(map(len, dataset.categories), default=0),
-        on_device=source.on_device,
-        sparse=source.sparse,
-        inferred=dataset.tabular and source.shape[1] <= MODEST_WIDTH,
-    )
-    # Unless they define the problem, rough moments will do, so long as every column varies.
-    step = (shape.rows // SURVEY_ROWS) | 1
-    rough = source.can_thin and shape.dense and not (standardize or shape.small) and step > 1
-    columns = moments(source.thinned(step)) if rough else None
-    exact = columns is None or not (columns.sd > 0).all()
-    columns = moments(source) if exact or columns is None else columns
-    _require_usable(dataset, columns, base)
-    if loss.linked and intercept and not standardize:
-        # A mean this small may be one outlier's doing, and then lies far from every other row.
-        columns = columns._replace(mean=columns.mean * (abs(columns.mean) > 0.3 * columns.sd))
-    centre, shift, shifted = columns.mean if intercept else None, columns.shift, source
-    if intercept and shift is not None:
-        # Folding a large offset into the intercept would cancel the digits that matter.
-        centre, shifted = columns.mean - shift, source.with_X(lambda X: X.shifted(shift))
-    # Centring late saves a copy of each block and costs two digits, which a small fit would miss.
-    needs_every_digit = shape.small and shape.quadratic
-    near = not (centre is None or needs_every_digit or np.any(abs(centre) > 10 * columns.sd))
-    J = Objective(shifted, loss, intercept, 1.0 if summed else 1 / base.total, centre, near=near)
-    return Design(dataset, source, J, columns, base, shape, standardize, shifted if exact else None)
-
-
-def _require_usable(dataset: Dataset, columns: Moments, base: Baseline) -> None:
-    sizes = np.concatenate([columns.rms, np.hypot(base.mean, base.sd)])
-    if not sizes.max() < LARGEST:
-        raise unusable_value(dataset)
-    if (tiny := (sizes > 0) & (sizes < 1 / LARGEST)).any():
-        names, first = dataset.schema.names, int(tiny.argmax())
-        what = f"Column {names[first]}" if first < len(names) else "The target"
-        raise InputError(f"{what} is below {1 / LARGEST:g} throughout. Give it in larger units.")

@@ -22,10 +22,10 @@ from gradfit.linear.factors import (
     whitening,
 )
 from gradfit.linear.kernel import RowSpace
+from gradfit.linear.moments import unusable_value
 from gradfit.linear.objective import Objective
 from gradfit.linear.planner import Rung, class_step
 from gradfit.linear.preconditioners import Factor, Preconditioner, diagonal, surveyed_diagonal
-from gradfit.linear.survey import unusable_value
 from gradfit.namespace import Array, Floats, beside, namespace, to_host
 
 RANK_LIMIT = 1e9

@@ -14,7 +14,7 @@ from gradfit.linear.factors import inverse_root
 from gradfit.linear.folds import Part, folds
 from gradfit.linear.lasso import ProximalNewton
 from gradfit.linear.losses import Huber
-from gradfit.linear.survey import moments, target_block
+from gradfit.linear.moments import moments, target_block
 from gradfit.namespace import Floats
 from gradfit.optimize.problem import dot
 from gradfit.optimize.proximal import L1Quadratic

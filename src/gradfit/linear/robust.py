@@ -71,7 +71,8 @@ def with_threshold(design: Design, penalty: Penalty) -> tuple[Design, Floats]:
     If half the rows can be fitted exactly it shrinks without end, and the fit tends to that of
     least absolute deviations. Then the last threshold that rounding lets it reach is kept.
     """
-    stop, flat = Stop(tol=TOLERANCE, max_iter=1000), design.with_loss(Squared())
+    stop = Stop(tol=TOLERANCE, max_iter=100 if penalty.l1 else 1000)
+    flat = design.with_loss(Squared())
     theta, last = optimum(flat, penalty, stop).theta, None
     for _ in range(ROUNDS):
         typical = median(residual_sizes(design, theta), design.baseline.total)

@@ -5,8 +5,8 @@ import numpy as np
 from gradfit.data.sources import Rows
 from gradfit.linear.design import Design
 from gradfit.linear.evidence import where_weighted
+from gradfit.linear.moments import unusable_value
 from gradfit.linear.objective import affine, predictor
-from gradfit.linear.survey import unusable_value
 from gradfit.namespace import Array, Floats, namespace, to_host
 from gradfit.optimize.problem import Point, dot
 

@@ -1,96 +1,80 @@
-"""The mean and spread of each column, and the search for values that spoil them."""
-
-from collections.abc import Callable
-from typing import NamedTuple
+"""From a data set to its `Design`, looking at as few rows as will do."""
 
 import numpy as np
 
-from gradfit.data.blocks import Block, DenseBlock
 from gradfit.data.dataset import Dataset
-from gradfit.data.sources import Rows, Source
+from gradfit.data.sources import Source
 from gradfit.errors import InputError
-from gradfit.linear.objective import weighted
-from gradfit.namespace import EPS, Array, Floats, namespace, to_host
+from gradfit.linear.design import Design
+from gradfit.linear.losses import Softmax, Squared
+from gradfit.linear.moments import LARGEST, Moments, moments, unusable_value
+from gradfit.linear.objective import Objective
+from gradfit.linear.planner import MODEST_WIDTH, Shape
+from gradfit.linear.targets import NO_WEIGHT, Baseline, Encoded, baseline
 
-LARGEST = 1e150
-"""Beyond this a value's square is not a float64."""
-
-
-class Moments(NamedTuple):
-    """Weighted, with the total weight as divisor, so that a weight acts as a repeated row."""
-
-    total: float
-    mean: Floats
-    sd: Floats
-    shift: Floats | None
-    """The mean where it dwarfs the spread, and zero elsewhere. None if it does so nowhere."""
-
-    @property
-    def rms(self) -> Floats:
-        return np.hypot(self.mean, self.sd)
+SURVEY_ROWS = 3000
 
 
-def moments(source: Source, part: Callable[[Rows], Block] = lambda rows: rows.X) -> Moments:
-    """One pass, and a second about the first's mean if large offsets left too few digits."""
-
-    def about(shift: Floats | None) -> tuple[float, Floats, Floats]:
-        def kernel(rows: Rows) -> tuple[Array, ...]:
-            X, h = part(rows) if shift is None else part(rows).shifted(shift), weighted(None, rows)
-            return X.shape[0] if h is None else namespace(h).sum(h), *X.moments(h)
-
-        total, first, second = source.reduce(kernel)
-        mean = first / total
-        return float(total), mean, second / total - mean * mean
-
-    total, mean, variance = about(None)
-    offset = variance < 1e-6 * mean * mean
-    if not offset.any():
-        return Moments(total, mean, np.sqrt(variance), None)
-    shift = mean * offset
-    _, rest, variance = about(shift)
-    mean = shift + rest
-    variance[variance <= np.maximum((EPS * shift) ** 2, 1e-9 * rest * rest * offset)] = 0
-    return Moments(total, mean, np.sqrt(variance), mean * offset)
-
-
-def target_block(rows: Rows) -> Block:
-    return DenseBlock(rows.y)
-
-
-def first_row_where(source: Source, wrong: Callable[[Rows], Array]) -> tuple[int, Rows] | None:
-    """The position of the first row with a true value in `wrong(rows)`, and that row."""
-    for rows in source.blocks():
-        found = np.flatnonzero(to_host(wrong(rows)).any(axis=1))
-        if len(found):
-            return int(rows.positions[found[0]]), rows.take(slice(found[0], found[0] + 1))
-    return None
-
-
-def unusable_value(dataset: Dataset) -> InputError:
-    """The error that names the first NaN, infinity or huge value, once a pass has met one."""
-
-    def others(rows: Rows) -> dict[str, Array]:
-        parts = {"y": rows.y, "weights": rows.weights, "offset": rows.offset}
-        return {name: values for name, values in parts.items() if values is not None}
-
-    def wrong(rows: Rows) -> Array:
-        sizes = rows.X.times(np.ones((rows.X.shape[1], 1)))
-        return ~(abs(namespace(sizes).concat([sizes, *others(rows).values()], axis=1)) < LARGEST)
-
-    if (found := first_row_where(dataset.source, wrong)) is None:
-        return InputError(
-            "The cost overflows float64. Rescale the largest columns, the target or the offset."
-        )
-    position, row = found
-    for name, values in {**others(row), "X": row.X.dense()}.items():
-        sizes = np.nan_to_num(abs(to_host(values)[0]), nan=np.inf)
-        if name == "X" or sizes.max() >= LARGEST:
-            column = int(sizes.argmax())
-            value = to_host(values)[0, column]
-            break
-    where = f", column {dataset.schema.names[column]}" if name == "X" else ""
-    remedy = (
-        f"Rescale it to below {LARGEST:g}" if np.isfinite(value) else "Drop the row or fill it in"
+def survey(
+    dataset: Dataset,
+    encoded: Encoded,
+    *,
+    intercept: bool,
+    standardize: bool,
+    summed: bool,
+) -> Design:
+    source, loss, _, has_offset = encoded
+    if source.shape[1] + intercept == 0:
+        raise InputError("There are no features and no intercept, so there is nothing to fit.")
+    base = baseline(source, loss, has_offset)
+    if base.total == 0:
+        raise InputError(NO_WEIGHT)
+    if not np.isfinite(base.sd + base.intercept).all():
+        raise unusable_value(dataset)
+    shape = Shape(
+        *source.shape,
+        source.entries,
+        source.in_memory,
+        source.can_thin,
+        quadratic=isinstance(loss, Squared),
+        classes=loss.classes if isinstance(loss, Softmax) else 1,
+        levels=max(map(len, dataset.categories), default=0),
+        on_device=source.on_device,
+        sparse=source.sparse,
+        inferred=dataset.tabular and source.shape[1] <= MODEST_WIDTH,
     )
-    shown = "NaN" if np.isnan(value) else f"{value:g}"
-    return InputError(f"{name} is {shown} at {dataset.place(position)}{where}. {remedy}.")
+    # Under `standardize` the moments define the problem, so rough ones will not do.
+    rough = None if standardize else _rough_moments(source, shape, base.total)
+    columns = rough or moments(source)
+    _require_usable(dataset, columns, base)
+    if loss.linked and intercept and not standardize:
+        # A mean this small may be one outlier's doing, and then lies far from every other row.
+        columns = columns._replace(mean=columns.mean * (abs(columns.mean) > 0.3 * columns.sd))
+    centre, shift, shifted = columns.mean if intercept else None, columns.shift, source
+    if intercept and shift is not None:
+        # Folding a large offset into the intercept would cancel the digits that matter.
+        centre, shifted = columns.mean - shift, source.with_X(lambda X: X.shifted(shift))
+    # Centring late saves a copy of each block and costs two digits, which a small fit would miss.
+    needs_every_digit = shape.small and shape.quadratic
+    near = not (centre is None or needs_every_digit or np.any(abs(centre) > 10 * columns.sd))
+    J = Objective(shifted, loss, intercept, 1.0 if summed else 1 / base.total, centre, near=near)
+    return Design(dataset, source, J, columns, base, shape, standardize, None if rough else shifted)
+
+
+def _rough_moments(source: Source, shape: Shape, total: float) -> Moments | None:
+    """From a sample, so long as it has its share of the weight and every column varies in it."""
+    step = (shape.rows // SURVEY_ROWS) | 1
+    if step == 1 or shape.small or not (shape.can_thin and shape.dense):
+        return None
+    sample = moments(source.thinned(step))
+    return sample if 0.5 < sample.total * step / total < 2 and (sample.sd > 0).all() else None
+
+
+def _require_usable(dataset: Dataset, columns: Moments, base: Baseline) -> None:
+    sizes = np.concatenate([columns.rms, np.hypot(base.mean, base.sd)])
+    if not sizes.max() < LARGEST:
+        raise unusable_value(dataset)
+    if (tiny := (sizes > 0) & (sizes < 1 / LARGEST)).any():
+        names, first = dataset.schema.names, int(tiny.argmax())
+        what = f"Column {names[first]}" if first < len(names) else "The target"
+        raise InputError(f"{what} is below {1 / LARGEST:g} throughout. Give it in larger units.")

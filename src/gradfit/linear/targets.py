@@ -9,7 +9,7 @@ from gradfit.data.dataset import Dataset
 from gradfit.data.sources import Rows, Source
 from gradfit.errors import InputError
 from gradfit.linear.losses import Logistic, Loss, Poisson, Softmax, Squared
-from gradfit.linear.survey import first_row_where, moments, target_block, unusable_value
+from gradfit.linear.moments import first_row_where, moments, target_block, unusable_value
 from gradfit.namespace import Array, Floats, beside, namespace, to_host
 
 MAX_CLASSES = 1000

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradfit.errors import ConvergenceWarning, DivergenceError, InputError, require_choice
+from gradfit.errors import ConvergenceWarning, DivergenceError, InputError
 from gradfit.namespace import Floats
 from gradfit.optimize.given import Function
 from gradfit.optimize.lbfgs import lbfgs
-from gradfit.optimize.methods import GD, LBFGS, METHODS, Descent, finite_numbers
+from gradfit.optimize.methods import GD, LBFGS, METHODS, Descent, finite_numbers, resolved
 from gradfit.optimize.plane import Plane, Surface
 from gradfit.optimize.problem import Point
 from gradfit.optimize.run import History, Interrupted, Iterate, Outcome, run
@@ -101,13 +101,9 @@ def minimize(
 
 def _resolve(method: str | Descent | LBFGS, stop: Stop) -> Descent | LBFGS | None:
     """A method's settings, or None for `auto`."""
-    if not isinstance(stop, Stop):
-        raise InputError(f"stop is {stop!r}, but it must be a Stop, such as Stop(max_iter=100).")
-    if not isinstance(method, Descent | LBFGS):
-        require_choice("method", method, ("auto", *METHODS))
-        if method == "auto":
-            return None
-        method = METHODS[method]()
+    method = resolved(method, stop, ("auto", *METHODS))
+    if isinstance(method, str):
+        return None
     if getattr(method, "batch_size", None) is not None:
         raise InputError("A function has no rows to take in batches. Leave batch_size out.")
     if not (isinstance(method.start, str) and method.start == "zeros"):

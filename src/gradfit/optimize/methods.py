@@ -13,6 +13,7 @@ from gradfit.namespace import Floats
 from gradfit.optimize import descent, rates
 from gradfit.optimize.lbfgs import lbfgs
 from gradfit.optimize.problem import Point, Problem, Remembered
+from gradfit.optimize.stopping import Stop
 from gradfit.wording import counted
 
 Schedule = Literal["fixed", "decay", "adaptive", "search"]
@@ -199,3 +200,15 @@ def _require_share(name: str, value: float) -> None:
 METHODS: dict[str, Callable[..., LBFGS | Descent]] = {
     kind.name: kind for kind in (GD, Momentum, Nesterov, Adam, LBFGS)
 }
+
+
+def resolved(
+    method: str | Descent | LBFGS, stop: Stop, names: Sequence[str]
+) -> str | Descent | LBFGS:
+    """A method's settings, or its name if it has none. Both arguments come from the user."""
+    if not isinstance(stop, Stop):
+        raise InputError(f"stop is {stop!r}, but it must be a Stop, such as Stop(max_iter=100).")
+    if isinstance(method, Descent | LBFGS):
+        return method
+    require_choice("method", method, names)
+    return METHODS[method]() if method in METHODS else method

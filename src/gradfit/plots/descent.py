@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from gradfit.comparison import Comparison, Run
+from gradfit.arena import Run
+from gradfit.comparison import Comparison
 from gradfit.errors import require_kind
 from gradfit.namespace import Floats
 from gradfit.optimize.plane import LEVELS, Surface, frame

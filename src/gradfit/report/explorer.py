@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from gradfit.comparison import Arena, Choice, Comparison, Run, name_of, race, rounded
+from gradfit.arena import Arena, Choice, Run, name_of, race
+from gradfit.comparison import Comparison, rounded
 from gradfit.linear.textbook import Landscape
 from gradfit.namespace import Floats
 from gradfit.optimize.methods import METHODS, Descent

@@ -15,7 +15,7 @@ from gradfit.data.cluster.stretches import Stretch, stretches, whole
 from gradfit.data.cluster.tables import load_cells, renumbered, without_rows
 from gradfit.data.dataset import Dataset, Read, Roles
 from gradfit.data.files import File
-from gradfit.data.readers.parts import counterparts, open_files
+from gradfit.data.readers.parts import counterparts, filled, open_files
 from gradfit.data.table.cells import Cells
 from gradfit.data.table.chunks import Chunk, Request, Table
 from gradfit.data.table.plan import Plan, expected_names
@@ -34,7 +34,7 @@ class _Account(NamedTuple):
 def load_files(
     cluster: Cluster, files: Sequence[File], name: str, roles: Roles, read: Read
 ) -> Dataset:
-    files = [file for file in files if file.head().strip()] or files[:1]
+    files = filled(files)
     table = open_files(files, name, read, expected_names(roles, read))
     plan = Plan.of(table, roles, read)
     first = next(table.chunks(plan.request), None)

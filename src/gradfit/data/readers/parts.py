@@ -14,9 +14,14 @@ from gradfit.errors import InputError
 from gradfit.wording import counted, listed, quoted
 
 
+def filled(files: Sequence[File]) -> Sequence[File]:
+    """Without the empty parts that some writers leave. If all are empty, the first says so."""
+    return [file for file in files if file.head().strip()] or files[:1]
+
+
 def open_files(files: Sequence[File], name: str, read: Read, expected: Collection[str]) -> Table:
     """The table in `files`, none of whose chunks is empty. `name` is the path the user gave."""
-    files = [file for file in files if file.head().strip()] or files[:1]
+    files = filled(files)
     first = open_file(files[0], read, expected)
     keys = [key for key in _partition(files[0], name) if key not in first.columns]
 
