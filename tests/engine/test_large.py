@@ -2,7 +2,11 @@
 
 import numpy as np
 import pytest
-from engine.oracles import LOSSES, assert_optimal, distance, draw, problem
+from engine.oracles import LOSSES, assert_optimal, distance, draw, fit, problem
+
+from gradfit import progress
+from gradfit.data.blocks import DenseBlock
+from gradfit.linear import lasso, planner
 
 ROWS, COLUMNS = 48_000, 24
 
@@ -101,6 +105,34 @@ def synthetic(design, loss, seed=0):
     return X, draw(random, signal @ [1, 0.05, -0.7, 0.5], loss), options
 
 
+@pytest.fixture
+def sample_every(monkeypatch):
+    """Has least squares use a sample, as it otherwise does only on data too large for a test."""
+
+    def force(step):
+        monkeypatch.setattr(planner, "_best_step", lambda shape: 1 if shape.exact_first else step)
+        monkeypatch.setattr(lasso, "working_step", lambda *given: None if given[-1] else step)
+        planner.plan.cache_clear()
+
+    yield force
+    planner.plan.cache_clear()
+
+
+@pytest.mark.parametrize("penalty", [{}, {"l1": 1e-3}, {"l2": 1e-3}])
+@pytest.mark.parametrize("design", DESIGNS)
+def test_least_squares_from_a_sample(sample_every, design, penalty):
+    sample_every(7)
+    X, y, options = synthetic(design, "squared")
+    assert_optimal(X, y, **options, **penalty)
+
+
+@pytest.mark.parametrize("loss", LOSSES[1:])
+@pytest.mark.parametrize("design", [plain, mixed_units, rare_columns, periodic_rows, collinear])
+def test_a_small_fit_that_starts_from_a_sample_goes_on_to_the_last_digits(design, loss):
+    X, y, options = synthetic(design, loss)
+    assert_optimal(X[:20_000], y[:20_000], loss, within=1e-10, **options)
+
+
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("design", DESIGNS)
 def test_no_penalty(design, loss):
@@ -182,10 +214,12 @@ def test_an_unrepresentative_sample_is_given_up(loss):
 
 @pytest.mark.parametrize("l1", [0, 1e-3])
 @pytest.mark.parametrize("step", [3, 5, 7, 11])
-def test_the_distance_is_a_bound_when_the_sample_holds_the_weight(step, l1):
+def test_the_distance_is_a_bound_when_the_sample_holds_the_weight(sample_every, step, l1):
+    sample_every(step)
     X, y = problem("squared", 150_000, 10)
     options = {"weights": np.where(np.arange(len(y)) % step == 0, 30.0, 1.0), "l1": l1}
     model = assert_optimal(X, y, **options)
+    assert l1 or f"1 row in {step}" in model.method
     assert distance(model, X, y, **options) <= 1.01 * model.distance + 1e-12
 
 
@@ -199,3 +233,22 @@ def test_weights_that_a_sample_misses_do_not_hide_an_offset_or_the_rank(loss):
     X[:, 9] += 1e8 * weights
     weights[:39:13] = 1e-9
     assert assert_optimal(X, y, loss, weights=weights).rank == 30
+
+
+def test_collinear_columns_cost_no_gram_matrix_in_vain(monkeypatch):
+    X, y, _ = synthetic(near_collinear, "squared")
+    precisions, gram = set(), DenseBlock.gram
+    monkeypatch.setattr(DenseBlock, "gram", lambda *given: precisions.add(given[3]) or gram(*given))
+    assert_optimal(X, y)
+    assert precisions == {False}
+
+
+def test_ctrl_c_while_a_start_is_sought_is_not_lost():
+    def interrupt_once(activity, done):
+        progress.listener.set(None)
+        raise KeyboardInterrupt
+
+    X, y, _ = synthetic(plain, "logistic")
+    progress.listener.set(interrupt_once)
+    with pytest.raises(KeyboardInterrupt):
+        fit(X, y, "logistic")

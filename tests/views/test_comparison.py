@@ -90,6 +90,7 @@ def test_wide_data_still_has_paths():
         ({"rates": [-1]}, "positive number"),
         ({"methods": ["lbfgs"], "rates": [0.1]}, "None of the methods takes the rates"),
         ({"l1": 0.1}, "Leave l1 out"),
+        ({"method": "gd"}, "method does not apply here"),
     ],
 )
 def test_bad_options(line, options, message):
