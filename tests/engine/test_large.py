@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from engine.oracles import LOSSES, assert_optimal, distance, draw, fit, problem
 
+import gradfit
 from gradfit import progress
 from gradfit.data.blocks import DenseBlock
 from gradfit.linear import lasso, planner
@@ -252,3 +253,28 @@ def test_ctrl_c_while_a_start_is_sought_is_not_lost():
     progress.listener.set(interrupt_once)
     with pytest.raises(KeyboardInterrupt):
         fit(X, y, "logistic")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_one_class_that_an_indicator_separates_in_part(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(30_000, 8))
+    y = np.argmax(X @ random.normal(size=(8, 3)) / 3 + random.gumbel(size=(30_000, 3)), axis=1)
+    X[:, -1] = (y == 1) & (random.random(30_000) < 0.3)
+    with pytest.warns(gradfit.ConvergenceWarning, match="x7"):
+        assert fit(X, y, "softmax", stop=gradfit.Stop(max_iter=90)).status == "unbounded"
+
+
+@pytest.mark.parametrize("column", [0, 5])
+def test_a_huge_value_that_the_sample_misses_is_named(column):
+    X, y, _ = synthetic(collinear, "logistic")
+    X[1, column] = 1e200
+    with pytest.raises(gradfit.InputError, match=f"row 1, column x{column}"):
+        fit(X, y, "logistic")
+
+
+def test_a_model_of_all_zeros_still_predicts_nan_for_nan():
+    X, y, _ = synthetic(plain, "squared")
+    model = fit(X, y, l1=10)
+    X[7, 3] = np.nan
+    assert np.flatnonzero(np.isnan(model.predict(X))).tolist() == [7]

@@ -225,7 +225,7 @@ def test_ridge_among_the_rows(loss, extras):
         "intercept": False,
     }
     options = {name: options[name] for name in extras} | {"l2": 0.01}
-    model = fit(X, y, loss, **options)
+    model = fit(X, y, gradfit.Huber(0.5) if loss == "huber" else loss, **options)
     assert model.status == "converged"
     assert "among the rows" in model.method
     assert not np.delete(model.coef, used, axis=0).any()
@@ -275,3 +275,37 @@ def test_one_separated_class_among_many_is_unbounded():
     Z[:, 3] = y == 7
     with pytest.warns(gradfit.ConvergenceWarning, match="x3"):
         assert fit(Z, y, "softmax").status == "unbounded"
+
+
+@pytest.mark.parametrize("l2", [1e-4, 1.0])
+def test_softmax_of_many_classes_sees_the_gap_between_two_timestamps(l2):
+    Z, y = many_classes(np.random.default_rng(10), classes=12)
+    Z[:, 0] = 1.7e9 + 3e7 * Z[:, 0]
+    Z[:, 1] = Z[:, 0] + 3 * Z[:, 1]
+    assert_optimal(Z, y, "softmax", l2=l2)
+
+
+@pytest.mark.parametrize("seed", [14, 22, 30])
+def test_a_rare_indicator_among_many_classes_is_unbounded(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(2000, 12))
+    X[:, 0] = random.random(2000) < 5 / 2000
+    y = np.argmax(X @ random.normal(size=(12, 10)) / 3 + random.gumbel(size=(2000, 10)), axis=1)
+    with pytest.warns(gradfit.ConvergenceWarning, match="x0"):
+        assert fit(X, y, "softmax", stop=gradfit.Stop(max_iter=120)).status == "unbounded"
+
+
+def test_a_huge_constant_column_in_place_of_the_intercept():
+    X, used, y = hashed(np.random.default_rng(11), "logistic", n=50)
+    X, used = sparse.hstack([np.full((50, 1), 1e6), X], format="csr"), np.r_[0, used + 1]
+    model = fit(X, y, "logistic", l2=0.01, intercept=False)
+    assert model.status == "converged"
+    narrow = SimpleNamespace(coef=model.coef[used], intercept=0.0, threshold=None)
+    assert distance(narrow, X[:, used], y, "logistic", l2=0.01, intercept=False) <= TOLERANCE
+
+
+def test_a_limit_holds_on_the_widest_data():
+    X, _, y = hashed(np.random.default_rng(12), "squared")
+    model = fit(X, y, l2=1e-3, stop=gradfit.Stop(max_iter=2))
+    assert model.status == "stopped"
+    assert model.passes < 10

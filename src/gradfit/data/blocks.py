@@ -88,10 +88,7 @@ class DenseBlock:
         return int(self.array.shape[0] * self.array.shape[1])
 
     def times(self, v: Array) -> Array:
-        X = self.array
-        if isinstance(X, np.ndarray) and X.size > 50_000 and not np.count_nonzero(v):
-            return np.zeros((X.shape[0], v.shape[1]))  # most fits start here
-        return product(self.dense(), beside(X, v))
+        return product(self.dense(), beside(self.array, v))
 
     def transposed_times(self, r: Array) -> Array:
         return product(self.dense().T, r)

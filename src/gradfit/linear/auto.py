@@ -13,7 +13,7 @@ from gradfit.linear.newton import PreconditionedDescent
 from gradfit.linear.planner import Rung
 from gradfit.linear.polish import needs_polish, polished
 from gradfit.linear.preconditioners import Factor
-from gradfit.linear.starts import STARTS
+from gradfit.linear.starts import ROW_STEPS, STARTS
 from gradfit.namespace import Floats
 from gradfit.optimize.problem import Point
 from gradfit.optimize.proximal import penalised
@@ -76,12 +76,16 @@ class Smooth:
         self.design, self.J, self.plan = design, design.objective(penalty), design.plan(penalty)
         self.ladder = Ladder(design, self.J, self.plan.rungs)
         self.descent = PreconditionedDescent(self.ladder, _judge(design, stop))
+        # The start among the rows does all the work, which would leave a limit nothing to limit.
+        limited = self.plan.start == "rows" and stop.max_iter in range(ROW_STEPS)
+        self._start = "sample" if limited else self.plan.start
 
     def iterates(self, start: Floats | None) -> Iterator[Iterate]:
         design, judge = self.design, self.descent.judge
         if start is None:
-            here, M = STARTS[self.plan.start](self.ladder, judge.goal)
+            here, M = STARTS[self._start](self.ladder, judge.goal)
         else:
+            self._start = "sample"
             here, M = design.evaluate(self.J, design.centred(start)), None
         for k, iterate in enumerate(self.descent.iterates(here, M)):
             point, M = design.point_as_given(iterate.point), self.descent.M
@@ -96,9 +100,8 @@ class Smooth:
     def solution(self, outcome: Outcome) -> Solution:
         rung, M = self.ladder.rung, self.descent.M
         exact = self.J.quadratic and rung.step == 1 and rung.kind in ("double", "qr")
-        name = (
-            "L-BFGS among the rows" if self.plan.start == "rows" else _name(rung, self.J.quadratic)
-        )
+        among_rows = self._start == "rows" and rung.kind == "diagonal"
+        name = "L-BFGS among the rows" if among_rows else _name(rung, self.J.quadratic)
         return Solution(
             outcome,
             f"{name}, since {self.plan.reason}",

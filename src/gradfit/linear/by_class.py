@@ -11,11 +11,8 @@ import numpy as np
 from gradfit.linear.factors import inverse_root
 from gradfit.linear.losses import Softmax
 from gradfit.linear.objective import Objective
-from gradfit.linear.preconditioners import Diagonal, diagonal
+from gradfit.linear.preconditioners import BOUND, Diagonal, diagonal
 from gradfit.namespace import Array, Floats
-
-DAMPING = 1e-4
-"""The share of the diagonal that covers float32's rounding."""
 
 
 class _Uncoupled(Softmax):
@@ -29,9 +26,12 @@ class _Uncoupled(Softmax):
 
 @dataclass(frozen=True, kw_only=True)
 class ByClass(Diagonal):
-    """The evidence is still the diagonal's."""
+    """Only l2 is evidence: the diagonal's estimate is for data that leaves no better way."""
 
     inverses: Floats
+
+    def distance(self, g: Floats) -> tuple[float, str]:
+        return self._bound(self._decoupled(g)), BOUND
 
     def solve(self, g: Floats) -> Floats:
         step = (self.inverses @ g.T[:, :, None])[:, :, 0].T
@@ -39,13 +39,14 @@ class ByClass(Diagonal):
         return np.asarray(step - step.mean(axis=1, keepdims=True))
 
 
-def by_class(J: Objective, theta: Floats, step: int) -> ByClass:
+def by_class(J: Objective, theta: Floats, step: int, single: bool) -> ByClass:
     """From every `step`-th row. The diagonal, from all rows, stands in for columns they miss."""
     assert J.l2 is not None
-    whole = diagonal(J, theta)
+    whole, damping = diagonal(J, theta), 1e-4 if single else 1e-11
     sample = replace(J, loss=_Uncoupled(theta.shape[1])).thinned(step)
-    least, roots = (0.1 if step > 1 else DAMPING) * whole.variance[:, 0], []
-    for H in sample.hessian(theta, single=True).matrix:
-        np.fill_diagonal(H, np.maximum((1 + DAMPING) * H.diagonal() + J.l2[:, 0], least))
+    least, roots = (0.1 if step > 1 else damping) * whole.variance[:, 0], []
+    for H in sample.hessian(theta, single).matrix:
+        np.fill_diagonal(H, np.maximum((1 + damping) * H.diagonal() + J.l2[:, 0], least))
         roots.append(inverse_root(H, np.inf))
-    return ByClass(**vars(whole), inverses=np.stack([root @ root.T for root in roots]))
+    inverses = np.stack([root @ root.T for root in roots])
+    return ByClass(**vars(replace(whole, caution=10)), inverses=inverses)

@@ -117,18 +117,19 @@ class Design:
     def plan(self, penalty: Penalty) -> Plan:
         shape = self._under_ridge(penalty.l2) if penalty.l2 else self.shape
         chosen = plan(shape)
-        if chosen.rungs[0] == Rung("single") and self._looks_collinear():
+        if chosen.rungs[0] == Rung("single") and self.looks_collinear:
             return plan(shape._replace(collinear=True))
         return chosen
 
     def _under_ridge(self, l2: float) -> Shape:
         variances = (self.scale[self.J.intercept :] / self.penalised[self.J.intercept :, 0]) ** 2
-        variances = variances[self.columns.sd > 0]
+        variances = variances[self.spread > 0]
         most, least = variances.max(initial=0), variances.min(initial=np.inf)
         faint, uneven = bool(self.mass * most > 1e3 * l2), bool(most > 100 * least)
         return self.shape._replace(ridge=True, faint=faint, stiff=faint and uneven)
 
-    def _looks_collinear(self) -> bool:
+    @cached_property
+    def looks_collinear(self) -> bool:
         """On a few rows, so that a Gram matrix of them all is not made in float32 in vain."""
         step = self.shape.rows // (8 * self.J.size) | 1
         if step < 7 or not (self.shape.can_thin and self.shape.dense):

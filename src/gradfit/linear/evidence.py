@@ -51,7 +51,7 @@ class Judge:
             return Iterate(point, distance)
         self._stalls = 0 if distance < self._best / 2 else self._stalls + 1
         self._best = min(distance, self._best) if self._stalls == 0 else self._best
-        patience = 2 if caution == 1 else 30
+        patience = min(2 * caution**0.5, 30)  # the rougher the evidence, the less steady its fall
         settled = distance <= caution * self.rounding(point.theta) or self._stalls >= patience
         return Iterate(point, distance, provisional=not settled)
 

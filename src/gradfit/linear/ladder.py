@@ -22,7 +22,7 @@ from gradfit.linear.factors import (
     whitening,
 )
 from gradfit.linear.kernel import RowSpace
-from gradfit.linear.moments import unusable_value
+from gradfit.linear.moments import LARGEST, unusable_value
 from gradfit.linear.objective import Objective
 from gradfit.linear.planner import Rung, class_step
 from gradfit.linear.preconditioners import Factor, Preconditioner, diagonal, surveyed_diagonal
@@ -70,7 +70,8 @@ class Ladder:
             self._row_space = self._row_space or RowSpace(self.J)
             return self._row_space.preconditioner(theta)
         if self.rung.kind == "classes":
-            return by_class(self.J, theta, class_step(self.design.shape))
+            single = not (self.design.shape.small or self.design.looks_collinear)
+            return by_class(self.J, theta, class_step(self.design.shape), single)
         if self.rung.kind == "arrow":
             M = arrow(self.design, self.J, theta)
             self.null = M.null if self.J.l2 is None else None
@@ -123,7 +124,7 @@ class Ladder:
         J, design, K = self.J, self.design, self.design.shape.classes
         if self._basis is None:
             R = triangle(J)
-            if not np.isfinite(R).all():
+            if not abs(R).max() < LARGEST:
                 raise unusable_value(design.dataset)
             self.null = design.null_space(
                 dependent_combinations(R / design.mass**0.5, design.magnitude)

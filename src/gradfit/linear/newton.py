@@ -13,7 +13,7 @@ from gradfit.linear.preconditioners import Diagonal, Preconditioner
 from gradfit.linear.separation import by_linear_program, runaway
 from gradfit.namespace import Floats
 from gradfit.optimize.lbfgs import lbfgs
-from gradfit.optimize.problem import Point, dot
+from gradfit.optimize.problem import Point
 from gradfit.optimize.proximal import least_subgradient, orthant_lbfgs
 from gradfit.optimize.run import Iterate
 from gradfit.optimize.stopping import TOLERANCE
@@ -37,7 +37,7 @@ class PreconditionedDescent:
         self._memory = 20 if shape.small else min(affordable, 20)
         self._confirmed = False
         """Whether the rows have borne out a distance within the goal. Later steps only refine."""
-        self._excess = 1.0
+        self._overrun = 1.0
         """By how much they last exceeded it, which spares checks that would fail."""
         self.runaway: Floats | None = None
         """A direction along which the cost falls for ever, once one is found."""
@@ -107,7 +107,7 @@ class PreconditionedDescent:
         if distance > self.judge.goal:
             return distance
         if (
-            expected := self.judge.floored(here.theta, distance * self._excess, self.M.caution)
+            expected := self.judge.floored(here.theta, distance * self._overrun, self.M.caution)
         ) > self.judge.goal:
             return expected
         drift = largest_move(self.J.thinned(sampled), here.theta - self._anchor.theta)
@@ -119,16 +119,14 @@ class PreconditionedDescent:
             * exp(min(drift, MAX_DRIFT))
             * self.judge.length(self.J, self.M.solve(g))
         )
-        self._excess = min(max(step / (distance or np.inf), 1.0), 10.0)
+        self._overrun = min(max(step / (distance or np.inf), 1.0), 10.0)
         distance = self.judge.floored(here.theta, max(distance, step), self.M.caution)
         self._confirmed = distance <= min(self.judge.goal, TOLERANCE)
         return distance
 
     def _runs_away(self, here: Point, stuck: bool) -> bool:
         if self.J.loss.linked and self.J.l2 is None and self.l1 is None:
-            step = -self.M.solve(here.gradient)
-            gain = -dot(here.gradient, step) / (self._first_cost or 1)
-            self.runaway = runaway(self.ladder.design, here, step, gain, stuck)
+            self.runaway = runaway(self.ladder.design, here, self.M.solve, self._first_cost, stuck)
             if self.runaway is None and stuck and not self._programmed:
                 self.runaway, self._programmed = by_linear_program(self.ladder.design), True
         return self.runaway is not None

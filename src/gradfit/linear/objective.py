@@ -31,6 +31,8 @@ class Hessian(NamedTuple):
 
 
 def affine(X: Block, w: Floats, b: Floats | None) -> Array:
+    if X.entries > 50_000 and isinstance(X, DenseBlock) and not np.count_nonzero(w):
+        X, w = DenseBlock(X.array[:, :0]), w[:0]  # most fits start here, where X has no say
     product = X.times(w)
     return product if b is None else product + beside(product, b)
 

@@ -103,9 +103,10 @@ def plan(shape: Shape) -> Plan:
         factors: tuple[Rung, ...] = ()
     else:
         patience = 8 + 2 * _iterations(shape, step)
-        both = (Rung("single", step, patience), Rung("double", step, patience))
-        sampled = both[shape.collinear :] if step > 1 else ()
-        rough = sampled if shape.exact_first or shape.collinear else (*sampled, Rung("single"))
+        sampled = (Rung("single", step, patience), Rung("double", step, patience))
+        rough = (*(sampled if step > 1 else ()), Rung("single"))
+        if shape.exact_first or shape.collinear:
+            rough = tuple(rung for rung in rough if rung.kind == "double")
         factors = (*rough, Rung("double"), Rung("qr"))
     # A diagonal gives way once it has used as many passes as the dearest factor would cost.
     wide = (Rung("diagonal", patience=min(max(20 * price, 150), 7000)), *factors)
@@ -116,7 +117,8 @@ def plan(shape: Shape) -> Plan:
     if shape.ridge and not shape.faint and _rows_pay(shape):
         return Plan(wide, "the columns outnumber the rows", "rows")
     if shape.ridge and _classes_pay(shape, price):
-        return Plan((Rung("classes", patience=300), *(factors or wide)), "the classes are many")
+        by_class = Rung("classes", patience=min(25 + price / 2, 1000))
+        return Plan((by_class, *(factors or wide)), "the classes are many")
     most = min(FACTOR_LIMIT if shape.dense else 2500, max(2 * shape.rows * shape.classes, 1000))
     if unknowns > most:
         return Plan(wide, "the columns are many")

@@ -82,9 +82,13 @@ class Diagonal:
     caution: float = 1e4
 
     @cached_property
-    def _floor(self) -> Floats | None:
+    def _floor(self) -> Floats:
+        assert self.l2 is not None
+        return np.where(self.l2 > 0, 4 * self.l2, self.mass)
+
+    def _bound(self, g: Floats) -> float:
         """With e = (H + l2)⁻¹g, eᵀHe ≤ gᵀg / (4·l2) for any H."""
-        return None if self.l2 is None else np.where(self.l2 > 0, 4 * self.l2, self.mass)
+        return sqrt(dot(g, g / self._floor) / self.mass)
 
     def _decoupled(self, g: Floats) -> Floats:
         return g if self.mean is None else g - self.mean * g[0]
@@ -101,10 +105,9 @@ class Diagonal:
     def distance(self, g: Floats) -> tuple[float, str]:
         g = self._decoupled(g)
         estimate = self.caution * sqrt(dot(g, g / self.variance) / self.mass)
-        if self._floor is None:
+        if self.l2 is None:
             return estimate, ESTIMATE
-        bound = sqrt(dot(g, g / self._floor) / self.mass)
-        return min((bound, BOUND), (estimate, ESTIMATE))
+        return min((self._bound(g), BOUND), (estimate, ESTIMATE))
 
 
 def curvature_weights(J: Objective, theta: Floats) -> Callable[[Rows], Array | None]:
@@ -138,4 +141,4 @@ def diagonal(J: Objective, theta: Floats) -> Diagonal:
 
 def _penalised(variance: Floats, mean: Floats | None, J: Objective, mass: float) -> Diagonal:
     variance = variance if J.l2 is None else variance + J.l2
-    return Diagonal(np.where(variance > 0, variance, inf), mean, J.l2, mass)
+    return Diagonal(np.where(variance > 0, variance, inf), mean, J.l2, mass or 1e-300)

@@ -81,7 +81,7 @@ class AmongRows:
         w = self._coefficients(a)
         if self.J.centre is None:
             return w
-        level = times(self.J.source, w).mean(axis=0) - self.J.centre @ w
+        level = times(self.J.counted(), w).mean(axis=0) - self.J.centre @ w
         return np.concatenate([b - level, w])
 
     def _solve(self, g: Floats) -> Floats:

@@ -8,21 +8,31 @@ from gradfit.linear.evidence import where_weighted
 from gradfit.linear.moments import unusable_value
 from gradfit.linear.objective import affine, predictor
 from gradfit.namespace import Array, Floats, namespace, to_host
-from gradfit.optimize.problem import Point, dot
+from gradfit.optimize.problem import Point, Solve, dot
 
 PROGRAM_ENTRIES = 500_000
 """The largest linear program that is worth solving."""
 
 
-def runaway(design: Design, here: Point, step: Floats, gain: float, stuck: bool) -> Floats | None:
+def runaway(
+    design: Design, here: Point, solve: Solve, first_cost: float, stuck: bool
+) -> Floats | None:
     """Such a direction, if one can be shown at `here`.
 
-    `gain` is the share of the first cost that the Newton `step` promises to remove. Under
-    separation it vanishes while the step does not, and the step comes to be the direction.
+    Under separation the gain that Newton's step promises vanishes while the step does not, and
+    the step comes to be the direction.
     """
-    rows = design.shape.rows
-    if gain <= 1e-9 and recedes(design, here, step, 1e-6 if stuck or gain * rows < 1e-11 else 0.0):
-        return step
+    rows, step = design.shape.rows, -solve(here.gradient)
+    gain = -dot(here.gradient, step) / (first_cost or 1)
+    if gain <= 1e-9:
+        negligible = 1e-6 if stuck or gain * rows < 1e-11 else 0.0
+        if recedes(design, here, step, negligible):
+            return step
+        if abs(step * design.scale[:, None]).max() * rows**0.5 > 0.3:
+            # Taking the step settles the finite coefficients, and shrinks the next one by e.
+            there = design.J.at(here.theta + step)
+            if recedes(design, there, step := -np.e * solve(there.gradient), negligible):
+                return step
     fits_every_row = here.cost / design.mass * rows < 0.01
     if fits_every_row and recedes(design, here, here.theta, 0.0):
         return here.theta

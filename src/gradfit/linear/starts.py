@@ -17,6 +17,8 @@ from gradfit.optimize.problem import Point
 from gradfit.optimize.run import Iterate, Outcome, run
 from gradfit.optimize.stopping import Stop
 
+ROW_STEPS = 300
+
 Start = tuple[Point, Preconditioner | None]
 """The first point, and a preconditioner if one was built near it on the way."""
 
@@ -62,21 +64,24 @@ def from_scouts(ladder: Ladder, goal: float) -> Start:
 def from_rows(ladder: Ladder, goal: float) -> Start:
     """Closer than the goal, since any step that is left is dear among the columns."""
     problem = AmongRows(ladder.design, ladder.J)
-    found = _follow(problem.iterates(), goal / (2 if ladder.J.quadratic else 4), 500)
+    found = _follow(problem.iterates(), goal / (2 if ladder.J.quadratic else 4), ROW_STEPS)
     return ladder.design.evaluate(ladder.J, problem.among_columns(found.point.theta)), None
 
 
 def from_ridge(ladder: Ladder, goal: float) -> Start:
-    """For softmax: under a trace of l2, a factor for each class does for the whole Hessian."""
+    """For softmax: under a little l2, a factor for each class does for the whole Hessian.
+
+    With less, rows that can be separated would saturate before that was noticed.
+    """
     design = replace(ladder.design, standardize=True)
-    J = design.objective(Penalty(l2=1e-3 * design.mass / design.shape.rows))
-    origin = design.evaluate(J, design.origin)
+    J = design.objective(Penalty(l2=design.mass / design.shape.rows))
+    origin = design.evaluate(J, design.origin)  # where the penalty adds nothing
     with suppress(TooRough):
-        found = _follow(_descent(Ladder(design, J, [Rung("classes")]), origin), 0.1, 30)
+        found = _follow(_descent(Ladder(design, J, [Rung("classes")]), origin), 0.01, 30)
         if found.cause == "rule":
             M = ladder.at(theta := found.point.theta)
             return ladder.J.at(ladder.null.remove_from(theta) if ladder.null else theta), M
-    return ladder.J.at(design.origin), None
+    return origin, None
 
 
 STARTS = {"sample": from_sample, "scouts": from_scouts, "rows": from_rows, "ridge": from_ridge}
