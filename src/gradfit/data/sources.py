@@ -97,6 +97,11 @@ def add(a: Any, b: Any) -> Any:
     return tuple(map(add, a, b)) if isinstance(a, tuple) else a + b
 
 
+def stacked(a: Any, b: Any) -> Any:
+    """Two results on the host, one after the other: arrays, or tuples of them."""
+    return tuple(map(stacked, a, b)) if isinstance(a, tuple) else np.concatenate([a, b])
+
+
 class Source(ABC):
     """All the rows of a problem. Kernels get no empty blocks, and must not change their rows."""
 

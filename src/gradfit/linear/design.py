@@ -197,8 +197,10 @@ class Design:
         return list(np.flatnonzero(np.linalg.norm(axes, axis=1) > 1e-5))
 
     def evaluate(self, J: Objective, theta: Floats) -> Point:
-        """The first full pass, which also shows that no value is NaN, infinite or huge."""
-        point = J.at(theta)
+        return self.checked(J.at(theta))
+
+    def checked(self, point: Point) -> Point:
+        """The first full pass also shows that no value is NaN, infinite or huge."""
         expected = self.mass * self.magnitude[:, None] * (self.unit + abs(self.baseline.mean))
         if not (point.cost < np.inf and abs(point.gradient / expected).max() < LARGEST**0.8):
             raise unusable_value(self.dataset)

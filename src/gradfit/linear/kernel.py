@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gradfit.data.sources import stacked
 from gradfit.linear.factors import inverse_root
-from gradfit.linear.objective import Objective
+from gradfit.linear.objective import Objective, affine
 from gradfit.linear.preconditioners import Diagonal, curvature_weights, diagonal
-from gradfit.linear.row_space import times, transposed_times
-from gradfit.namespace import Floats, to_host
+from gradfit.namespace import Floats, beside, to_host
 
 
 class RowSpace:
@@ -41,11 +41,16 @@ class RowSpace:
 
     def times(self, v: Floats) -> Floats:
         w = v / self.root
-        return times(self.J.counted(), w) - (0 if self.J.centre is None else self.J.centre @ w)
+        b = None if self.J.centre is None else -self.J.centre @ w
+        product = self.J.counted().reduce(lambda rows: to_host(affine(rows.X, w, b)), stacked)
+        return np.asarray(product)
 
     def transposed_times(self, a: Floats) -> Floats:
+        product = self.J.source.reduce(
+            lambda rows: rows.X.transposed_times(beside(rows.y, a[rows.positions]))
+        )
         centring = 0 if self.J.centre is None else self.J.centre[:, None] * a.sum(axis=0)
-        return np.asarray((transposed_times(self.J.source, a) - centring) / self.root)
+        return np.asarray((product - centring) / self.root)
 
     def preconditioner(self, theta: Floats) -> "Kernel":
         weights, J = curvature_weights(self.J, theta), self.J

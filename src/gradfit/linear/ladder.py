@@ -23,10 +23,11 @@ from gradfit.linear.factors import (
 )
 from gradfit.linear.kernel import RowSpace
 from gradfit.linear.moments import LARGEST, unusable_value
-from gradfit.linear.objective import Objective
+from gradfit.linear.objective import Hessian, Objective
 from gradfit.linear.planner import Rung, class_step
 from gradfit.linear.preconditioners import Factor, Preconditioner, diagonal, surveyed_diagonal
 from gradfit.namespace import Array, Floats, beside, namespace, to_host
+from gradfit.optimize.problem import Point
 
 RANK_LIMIT = 1e9
 """The largest inverse eigenvalue of a scaled Gram matrix at which float64 tells the rank."""
@@ -42,6 +43,8 @@ class Ladder:
         self.rung, *self._above = rungs
         self.null: NullSpace | None = None
         """Known from the first factor on."""
+        self._hessian: Hessian | None = None
+        """Made for the next factor, by a pass that had other work too."""
         self._basis: Floats | None = None
         self._row_space: RowSpace | None = None
 
@@ -60,6 +63,27 @@ class Ladder:
                 if not self.climb(slow=False):
                     raise
 
+    def from_origin(self) -> tuple[Point, Preconditioner]:
+        """The preconditioner there, and the objective on the rows that it was built from."""
+        origin, rung = self.design.origin, self.rung
+        if rung.kind in ("single", "double"):
+            self._require_room()
+            point, self._hessian = self._rows().expansion(origin, rung.kind == "single")
+            self.design.checked(point)
+        else:
+            point = self.design.evaluate(self.J, origin)
+        M = self.at(origin)
+        if self.rung.step != rung.step:
+            point = self.design.evaluate(self._rows(), origin)
+        return point, M
+
+    def _require_room(self) -> None:
+        unknowns = self.J.size * self.design.shape.classes
+        require(48 * unknowns**2, f"A factor for {unknowns:,} coefficients")
+
+    def _rows(self) -> Objective:
+        return self.J.thinned(self.rung.step)
+
     def _build(self, theta: Floats) -> Preconditioner:
         if self.rung.kind == "diagonal":
             design, J = self.design, self.J
@@ -76,15 +100,15 @@ class Ladder:
             M = arrow(self.design, self.J, theta)
             self.null = M.null if self.J.l2 is None else None
             return M
-        unknowns = self.J.size * self.design.shape.classes
-        require(48 * unknowns**2, f"A factor for {unknowns:,} coefficients")
+        self._require_room()
         return self._by_qr(theta) if self.rung.kind == "qr" else self._by_gram(theta)
 
     def _by_gram(self, theta: Floats) -> Factor:
         single, step, K = self.rung.kind == "single", self.rung.step, self.design.shape.classes
+        ready, self._hessian = self._hessian, None
         if single and not 1e-12 < self.design.scale.min() <= self.design.scale.max() < 1e12:
             raise TooRough
-        H, mass = self.J.thinned(step).hessian(theta, single, resident=True)
+        H, mass = ready or self._rows().hessian(theta, single, resident=True)
         xp = namespace(H)
         if not (float(xp.linalg.trace(H)) < np.inf and mass > 0):
             raise TooRough

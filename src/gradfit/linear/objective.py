@@ -6,13 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gradfit.data.blocks import Block, DenseBlock, Indices, recentred
-from gradfit.data.sources import Rows, Source
+from gradfit.data.sources import Kernel, Rows, Source
 from gradfit.linear.losses import Loss, Squared
 from gradfit.namespace import Array, Floats, beside, namespace, to_host
 from gradfit.optimize.problem import Point
 
 RESIDENT_ABOVE = 256
 """A Hessian wider than this is factored faster on a GPU than it is fetched from one."""
+
+Grams = tuple[tuple[Array, ...], ...]
+"""For each of a loss's curvatures h: Zᵀdiag(h)Z, Zᵀh and Σh."""
 
 
 @dataclass
@@ -85,6 +88,9 @@ class Objective:
 
     def at(self, theta: Floats) -> Point:
         """J(θ) and ∇J(θ) = factor · Zᵀ slope + l2·θ, with both products on a block in cache."""
+        return self._point(theta, *self.counted().reduce(self._gradient_kernel(theta)))
+
+    def _gradient_kernel(self, theta: Floats) -> Kernel[tuple[Array, Array, Array]]:
         (w, b), loss = self.unpack(theta), self.loss
 
         def kernel(rows: Rows) -> tuple[Array, Array, Array]:
@@ -92,7 +98,9 @@ class Objective:
             cost, slope = loss.cost_and_slope(predictor(X, rows, w, b), rows.y, rows.weights)
             return cost, X.transposed_times(slope), 0.0 if b is None else _column_sums(slope)
 
-        cost, gradient, slopes = self.counted().reduce(kernel)
+        return kernel
+
+    def _point(self, theta: Floats, cost: Array, gradient: Floats, slopes: Floats) -> Point:
         cost, gradient = float(cost) * self.factor, self._pack(gradient, slopes) * self.factor
         if self.l2 is None:
             return Point(theta, cost, gradient)
@@ -114,15 +122,25 @@ class Objective:
 
         If it may be `resident`, the matrix of a wide problem on a GPU stays there.
         """
+        grams = self.counted().reduce(self._gram_kernel(theta, single), tall=True)
+        return self._hessian(grams, single, resident)
+
+    def expansion(self, theta: Floats, single: bool) -> tuple[Point, Hessian]:
+        """`at` and a resident `hessian`, on one trip through memory."""
+        first, second = self._gradient_kernel(theta), self._gram_kernel(theta, single)
+        totals, grams = self.counted().reduce(lambda rows: (first(rows), second(rows)), tall=True)
+        return self._point(theta, *map(to_host, totals)), self._hessian(grams, single, True)
+
+    def _gram_kernel(self, theta: Floats | None, single: bool) -> Kernel[Grams]:
         loss = self.loss
         w, b = (None, None) if theta is None or self.quadratic else self.unpack(theta)
-        late = self.centre if self.near and not single else None
-        early = self.centre if late is None else None
-        centre: Array = np.zeros(self.source.shape[1]) if early is None else early
-        if single and self.near:
+        centre: Array = self.centre
+        if centre is None or (self.near and not single):
+            centre = np.zeros(self.source.shape[1])
+        elif self.near:
             centre = centre.astype(np.float32)
 
-        def kernel(rows: Rows) -> tuple[tuple[Array, ...], ...]:
+        def kernel(rows: Rows) -> Grams:
             X = rows.X if w is None else rows.X.loaded()
             curvatures = [None] if w is None else loss.curvatures(predictor(X, rows, w, b), rows.y)
             return tuple(
@@ -130,13 +148,16 @@ class Objective:
                 for h in (weighted(h, rows) for h in curvatures)
             )
 
-        grams = self.counted().reduce(kernel, tall=True)
+        return kernel
+
+    def _hessian(self, grams: Grams, single: bool, resident: bool) -> Hessian:
+        late = self.centre if self.near and not single else None
         stays = resident and len(grams) == 1 and self.size > RESIDENT_ABOVE
         matrices = [
             self._bordered(late, *(parts if stays else map(to_host, parts))) for parts in grams
         ]
         mass = self.factor * sum(float(total) for *_, total in grams)
-        return Hessian(matrices[0] if w is None else loss.hessian(matrices), mass)
+        return Hessian(matrices[0] if len(grams) == 1 else self.loss.hessian(matrices), mass)
 
     def _bordered(self, centre: Floats | None, gram: Array, sums: Array, total: Array) -> Array:
         """With the intercept's row and column, and moved to `centre` if one is given."""

@@ -15,7 +15,7 @@ from gradfit.linear.folds import Part, folds
 from gradfit.linear.lasso import ProximalNewton
 from gradfit.linear.losses import Huber
 from gradfit.linear.moments import moments, target_block
-from gradfit.namespace import Floats
+from gradfit.namespace import Floats, to_host
 from gradfit.optimize.problem import dot
 from gradfit.optimize.proximal import L1Quadratic
 from gradfit.optimize.run import run
@@ -119,9 +119,9 @@ def _fold_costs(design: Design, penalties: Sequence[Penalty], part: Part) -> Ite
 
 def _from_grams(design: Design, penalties: Sequence[Penalty], parts: list[Part]) -> Floats:
     """Each fold's cost is a quadratic, and the others' sum is its training cost: no more passes."""
-    origin = design.origin
-    objectives = [design.J.on(part.gathered(design.J.source)) for part in parts]
-    quadratics = [(*J.hessian(None), design.evaluate(J, origin)) for J in objectives]
+    objectives = (design.J.on(part.gathered(design.J.source)) for part in parts)
+    expansions = (J.expansion(design.origin, single=False) for J in objectives)
+    quadratics = [(to_host(H), mass, design.checked(point)) for point, (H, mass) in expansions]
     whole_H = sum(H for H, _, _ in quadratics)
     whole_g = sum(point.gradient for _, _, point in quadratics)
     costs = np.zeros(len(penalties))

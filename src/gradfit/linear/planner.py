@@ -140,7 +140,8 @@ def _kernel_pays(shape: Shape) -> bool:
 def _rows_pay(shape: Shape) -> bool:
     """Whether the solver's sweeps over θ would cost more than its passes."""
     n, p = shape.rows, shape.columns
-    return shape.in_memory and shape.sparse and p > max(3 * n, shape.entries / 30, 10_000)
+    all_sparse = shape.sparse and not shape.levels
+    return shape.in_memory and all_sparse and p > max(3 * n, shape.entries / 30, 10_000)
 
 
 def _classes_pay(shape: Shape, price: float) -> bool:

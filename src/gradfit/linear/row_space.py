@@ -6,35 +6,45 @@ Xw = Ka, with K = XXᵀ/l2, and the penalty is ½aᵀKa: descent needs no long v
 
 from collections.abc import Iterator
 from math import sqrt
+from typing import Any
 
 import numpy as np
 
-from gradfit.data.blocks import DenseBlock
-from gradfit.data.sources import Rows, Source
+from gradfit.data.blocks import DenseBlock, Indices, SparseBlock
+from gradfit.data.sources import MemorySource, Rows, Source, stacked
 from gradfit.linear.design import Design
 from gradfit.linear.objective import Objective, predictor
-from gradfit.namespace import Array, Floats, beside, to_host
+from gradfit.namespace import Array, Floats
 from gradfit.optimize.lbfgs import lbfgs
 from gradfit.optimize.problem import Point, dot
 from gradfit.optimize.run import Iterate
 
 
-def times(source: Source, w: Floats) -> Floats:
-    """Xw, for all rows at once."""
-    return source.reduce(lambda rows: to_host(rows.X.loaded().times(w)), _stacked)
+class _RowProducts:
+    """K = XXᵀ/l2, from a copy of X by columns, so that only short vectors are read at random.
 
+    A column with a single entry only adds to the diagonal, and most of them are such or empty.
+    """
 
-def transposed_times(source: Source, a: Floats) -> Floats:
-    """Xᵀa, likewise."""
+    def __init__(self, source: Source, l2: Floats) -> None:
+        from scipy.sparse import vstack
 
-    def kernel(rows: Rows) -> Array:
-        return rows.X.loaded().transposed_times(beside(rows.y, a[rows.positions]))
+        blocks: list[Any] = [rows.X.loaded() for rows in source.blocks()]
+        self.columns = vstack([block.matrix for block in blocks], "csr").T.tocsr()
+        counts = np.diff(self.columns.indptr)
 
-    return np.asarray(source.reduce(kernel))
+        def scaled(chosen: Indices) -> SparseBlock:
+            part = self.columns[chosen]
+            part.data /= np.sqrt(l2[chosen, 0]).repeat(counts[chosen])
+            return SparseBlock(part)
 
+        self._diagonal = scaled(np.flatnonzero(counts == 1)).moments(None)[1][:, None]
+        shared = scaled(np.flatnonzero(counts > 1))
+        self._shared = MemorySource(Rows(shared, np.empty((shared.shape[0], 0))))
 
-def _stacked(a: Floats, b: Floats) -> Floats:
-    return np.concatenate([a, b])
+    def times(self, r: Floats) -> Floats:
+        shared = self._shared.reduce(lambda rows: rows.X.transposed_times(rows.X.times(r)))
+        return np.asarray(shared + self._diagonal * r)
 
 
 class AmongRows:
@@ -48,7 +58,8 @@ class AmongRows:
         assert J.l2 is not None
         self.design, self.J, self.n = design, J, J.source.shape[0]
         self._l2 = J.l2[J.intercept :]
-        flat = design.origin[:1] * J.intercept
+        self._K = _RowProducts(J.counted(), self._l2)
+        flat = design.baseline.intercept[None] * J.intercept
         self._curvature = design.mass * float(J.loss.mean_curvature(flat, flat)[0])
         self._origin = np.concatenate([np.zeros((2 * self.n, design.outputs)), flat])
 
@@ -68,31 +79,27 @@ class AmongRows:
             cost, slope = J.loss.cost_and_slope(eta, rows.y, rows.weights)
             return np.full(1, cost), slope
 
-        parts = J.source.without_X().reduce(kernel, lambda p, q: tuple(map(_stacked, p, q)))
+        parts = J.source.without_X().reduce(kernel, stacked)
         costs, slope = (J.factor * part for part in parts)
         r = self._centred(slope + a)
-        Kr = self._centred(times(J.counted(), self._coefficients(r)))
+        Kr = self._centred(self._K.times(r))
+        J.counted()
         gradient = np.concatenate([Kr / 2, r / 2, slope.sum(axis=0, keepdims=True) * J.intercept])
         return Point(theta, float(costs.sum()) + dot(a, Ka) / 2, gradient)
 
     def among_columns(self, theta: Floats) -> Floats:
         """The θ of `J` that the stack stands for."""
         a, _, b = self._parts(theta)
-        w = self._coefficients(a)
+        w = self._K.columns @ a / self._l2
         if self.J.centre is None:
-            return w
-        level = times(self.J.counted(), w).mean(axis=0) - self.J.centre @ w
+            return np.asarray(w)
+        level = (self._K.columns.T @ w).mean(axis=0) - self.J.centre @ w
         return np.concatenate([b - level, w])
 
     def _solve(self, g: Floats) -> Floats:
         """Division by l2, which takes the gradient Xᵀr to the step with a = r."""
         Kr, r, db = self._parts(g)
         return np.concatenate([2 * r, 2 * Kr, db / self._curvature])
-
-    def _coefficients(self, a: Floats) -> Floats:
-        w = transposed_times(self.J.source, a)
-        w /= self._l2
-        return w
 
     def _centred(self, v: Floats) -> Floats:
         """Centring these short vectors centres the columns of X, and so frees the intercept."""

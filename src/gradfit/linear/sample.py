@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.data.sources import Rows
+from gradfit.data.sources import Rows, stacked
 from gradfit.linear.design import Design
 from gradfit.linear.folds import Part
 from gradfit.linear.objective import affine
@@ -40,9 +40,6 @@ def sample(design: Design, directions: Floats, most: int) -> Sample:
         products = to_host(affine(rows.X.loaded(), w, b)) if len(y) else directions[:0]
         offset = np.zeros_like(y) if rows.offset is None else to_host(rows.offset)
         return products, y, with_weight(rows), offset
-
-    def stacked(a: tuple[Floats, ...], b: tuple[Floats, ...]) -> tuple[Floats, ...]:
-        return tuple(map(np.vstack, zip(a, b, strict=True)))
 
     products, y, weights, offset = design.given.reduce(kernel, stacked)
     return Sample(products, y, weights, offset, complete=int(count) <= most)

@@ -26,10 +26,9 @@ Start = tuple[Point, Preconditioner | None]
 def from_sample(ladder: Ladder, goal: float) -> Start:
     """The optimum of the sample that the first preconditioner comes from, or else the origin."""
     design, J = ladder.design, ladder.J
-    M = ladder.at(design.origin) if ladder.rung.step > 1 else None
-    if M is None or ladder.rung.step == 1:
-        return design.evaluate(J, design.origin), M
-    first = design.evaluate(J.thinned(ladder.rung.step), design.origin)
+    first, M = ladder.from_origin()
+    if ladder.rung.step == 1:
+        return first, M
     if J.quadratic:
         return design.evaluate(J, first.theta - M.solve(first.gradient)), M
     theta = _sample_optimum(ladder, first, M)

@@ -71,7 +71,7 @@ def _rough_moments(source: Source, shape: Shape, total: float) -> Moments | None
 
 
 def _require_usable(dataset: Dataset, columns: Moments, base: Baseline) -> None:
-    sizes = np.concatenate([columns.rms, np.hypot(base.mean, base.sd)])
+    sizes = np.concatenate([abs(each.mean) + each.sd for each in (columns, base)])
     if not sizes.max() < LARGEST:
         raise unusable_value(dataset)
     if (tiny := (sizes > 0) & (sizes < 1 / LARGEST)).any():
