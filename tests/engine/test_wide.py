@@ -309,3 +309,12 @@ def test_a_limit_holds_on_the_widest_data():
     model = fit(X, y, l2=1e-3, stop=gradfit.Stop(max_iter=2))
     assert model.status == "stopped"
     assert model.passes < 10
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+@pytest.mark.parametrize("counts", [(0, 1), (1, 3), (2, 1), (5, 0)])
+def test_two_rows_leave_one_direction_among_the_rows(loss, counts):
+    X, _, _ = hashed(np.random.default_rng(13), loss, n=2)
+    model = fit(X, np.array(counts), loss, l2=1.0, standardize=True)
+    assert model.status == "converged"
+    assert model.predict(X).mean() == pytest.approx(np.mean(counts))

@@ -136,7 +136,10 @@ class Sparsifying:
 
     def iterates(self, start: Floats | None) -> Iterator[Iterate]:
         design = self.design
-        here = design.evaluate(self.J, design.origin if start is None else design.centred(start))
+        if start is None:
+            here = self.newton.first_point(self.l1)
+        else:
+            here = design.evaluate(self.J, design.centred(start))
         for iterate in self.newton.iterates(here, self.l1):
             yield Iterate(design.point_as_given(penalised(iterate.point, self.l1)), *iterate[1:])
 

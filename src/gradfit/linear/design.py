@@ -122,11 +122,11 @@ class Design:
         return chosen
 
     def _under_ridge(self, l2: float) -> Shape:
-        variances = (self.scale[self.J.intercept :] / self.penalised[self.J.intercept :, 0]) ** 2
-        variances = variances[self.spread > 0]
-        most, least = variances.max(initial=0), variances.min(initial=np.inf)
-        faint, uneven = bool(self.mass * most > 1e3 * l2), bool(most > 100 * least)
-        return self.shape._replace(ridge=True, faint=faint, stiff=faint and uneven)
+        curvatures = self.mass * (self.spread / self.penalised[self.J.intercept :, 0]) ** 2
+        varying = curvatures[self.columns.sd > 0]
+        faint = bool(curvatures.max(initial=0) > 1e3 * l2)
+        stiff = bool(varying.max(initial=0) > max(1e3 * l2, 100 * varying.min(initial=np.inf)))
+        return self.shape._replace(ridge=True, faint=faint, stiff=stiff)
 
     @cached_property
     def looks_collinear(self) -> bool:

@@ -1,6 +1,7 @@
 """L1 penalties: proximal Newton steps on a working set, checked on all columns."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from math import exp
 
 import numpy as np
@@ -18,7 +19,7 @@ from gradfit.linear.preconditioners import FACTOR
 from gradfit.linear.working_set import WorkingModel
 from gradfit.namespace import EPS, Floats
 from gradfit.optimize.problem import Point
-from gradfit.optimize.proximal import accept
+from gradfit.optimize.proximal import accept, penalised
 from gradfit.optimize.run import Iterate
 
 PATIENCE = 10
@@ -38,12 +39,23 @@ class ProximalNewton:
         self._expected = 1.0
         """A guess of the distance at the next point."""
 
+    def first_point(self, l1: Floats) -> Point:
+        """A sample's optimum, whose model of all columns saves growing the working set to size."""
+        design, step = self.design, scouting_step(self.design.shape)
+        if step is not None:
+            first = design.evaluate(self.J.thinned(step), design.origin)
+            everything = np.arange(design.shape.columns)
+            with suppress(TooRough):
+                model = WorkingModel(self.J, everything, first, design.mass, step=step, single=True)
+                here = self.J.at(first.theta + model.newton_step(first, l1)[0])
+                if penalised(here, l1).cost < first.cost:
+                    self._model = model
+                    return design.checked(here)
+        return design.evaluate(self.J, design.origin)
+
     def iterates(self, here: Point, l1: Floats) -> Iterator[Iterate]:
         """The model outlives a run, so that the next strength along a path can reuse it."""
         self._age, self._expected, margin, goal = 0, 0.1, 0.0, self.judge.goal
-        if not here.theta[self.J.intercept :].any() and (there := self._scouted(here, l1)):
-            yield Iterate(here)
-            here = there
         while (model := self._model_at(here, l1, margin)) is not None:
             step, distance = self._step(model, here, l1)
             if self._model is None:
@@ -68,21 +80,6 @@ class ProximalNewton:
             else:
                 return
         yield from self._without_a_matrix(here, l1)
-
-    def _scouted(self, here: Point, l1: Floats) -> Point | None:
-        """A first step from a rough model of all columns, which saves growing the set to size."""
-        step, everything = scouting_step(self.design.shape), np.arange(self.design.shape.columns)
-        if step is None or not np.any(self._excess(here, l1) > 0):
-            return None
-        try:
-            model = WorkingModel(self.J, everything, here, self.design.mass, step=step, single=True)
-        except TooRough:
-            return None
-        there = self.J.at(here.theta + model.newton_step(here, l1)[0])
-        if not accept(here, there, l1):
-            return None
-        self._model = model
-        return there
 
     def _excess(self, here: Point, l1: Floats) -> Floats:
         """How far each standardised column's gradient exceeds the penalty that holds it at 0."""

@@ -20,7 +20,7 @@ def inverse_hessian_times(g: Floats, secants: Sequence[Secant], solve: Solve) ->
         alphas.append(dot(s, g) / sy)
         g = g - alphas[-1] * y
     _, y, sy = secants[-1]
-    z = solve(g) * (sy / dot(y, solve(y)))
+    z = solve(g) * (sy / (dot(y, solve(y)) or sy))
     for (s, y, sy), alpha in zip(secants, reversed(alphas), strict=True):
         z += (alpha - dot(y, z) / sy) * s
     return z
