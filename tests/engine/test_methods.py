@@ -9,6 +9,7 @@ from scipy import sparse
 
 import gradfit
 from gradfit import GD, LBFGS, Adam, Momentum, Nesterov, Stop
+from gradfit.optimize.lbfgs import inverse_hessian_times
 
 X, y = problem(n=60, p=3)
 Z = np.column_stack([np.ones(len(y)), X])
@@ -230,3 +231,9 @@ def test_a_paused_iteration_leaves_numpy_warnings_alone():
     before, steps = np.geterr(), gradfit.iterate(X, y)
     next(steps)
     assert np.geterr() == before
+
+
+def test_lbfgs_survives_a_change_of_gradient_that_its_preconditioner_cannot_see():
+    s, y, blind = np.array([1.0, 1.0]), np.array([0.0, 2.0]), np.array([1.0, 0.0])
+    step = inverse_hessian_times(y, [(s, y, 2.0)], lambda g: blind * g)
+    assert step.tolist() == s.tolist()

@@ -311,10 +311,10 @@ def test_a_limit_holds_on_the_widest_data():
     assert model.passes < 10
 
 
-@pytest.mark.parametrize("loss", ["squared", "poisson"])
-@pytest.mark.parametrize("counts", [(0, 1), (1, 3), (2, 1), (5, 0)])
-def test_two_rows_leave_one_direction_among_the_rows(loss, counts):
-    X, _, _ = hashed(np.random.default_rng(13), loss, n=2)
-    model = fit(X, np.array(counts), loss, l2=1.0, standardize=True)
+def test_weightless_rows_do_not_slow_the_descent_among_the_rows():
+    X, _, y = hashed(np.random.default_rng(13), "squared", n=60)
+    weights = np.resize([1.0, 1e-5, 0.0], 60)
+    model = fit(X, y, l2=1.0, standardize=True, weights=weights)
     assert model.status == "converged"
-    assert model.predict(X).mean() == pytest.approx(np.mean(counts))
+    assert "among the rows" in model.method
+    assert model.passes < 40

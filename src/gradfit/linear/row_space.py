@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.blocks import DenseBlock, Indices, SparseBlock
-from gradfit.data.sources import MemorySource, Rows, Source, stacked
+from gradfit.data.sources import MemorySource, Rows, stacked
 from gradfit.linear.design import Design
 from gradfit.linear.objective import Objective, predictor
 from gradfit.namespace import Array, Floats
@@ -26,12 +26,12 @@ class _RowProducts:
     A column with a single entry only adds to the diagonal, and most of them are such or empty.
     """
 
-    def __init__(self, source: Source, l2: Floats) -> None:
+    def __init__(self, J: Objective, l2: Floats) -> None:
         from scipy.sparse import vstack
 
-        blocks: list[Any] = [rows.X.loaded() for rows in source.blocks()]
+        blocks: list[Any] = [rows.X.loaded() for rows in J.counted().blocks()]
         self.columns = vstack([block.matrix for block in blocks], "csr").T.tocsr()
-        counts = np.diff(self.columns.indptr)
+        self._count, counts = J.counted, np.diff(self.columns.indptr)
 
         def scaled(chosen: Indices) -> SparseBlock:
             part = self.columns[chosen]
@@ -43,6 +43,7 @@ class _RowProducts:
         self._shared = MemorySource(Rows(shared, np.empty((shared.shape[0], 0))))
 
     def times(self, r: Floats) -> Floats:
+        self._count()
         shared = self._shared.reduce(lambda rows: rows.X.transposed_times(rows.X.times(r)))
         return np.asarray(shared + self._diagonal * r)
 
@@ -58,16 +59,18 @@ class AmongRows:
         assert J.l2 is not None
         self.design, self.J, self.n = design, J, J.source.shape[0]
         self._l2 = J.l2[J.intercept :]
-        self._K = _RowProducts(J.counted(), self._l2)
+        self._K = _RowProducts(J, self._l2)
+        weights = J.source.without_X().reduce(_weights, stacked)
+        self._shares = weights / weights.sum() * J.intercept
+        """Centring the short vectors by these centres X's columns, and so frees the intercept."""
         flat = design.baseline.intercept[None] * J.intercept
         self._curvature = design.mass * float(J.loss.mean_curvature(flat, flat)[0])
         self._origin = np.concatenate([np.zeros((2 * self.n, design.outputs)), flat])
 
     def iterates(self) -> Iterator[Iterate]:
         """Each with about the distance that l2 will vouch for among the columns."""
-        here = self.at(self._origin)
-        yield Iterate(here)
-        for here in lbfgs(self, here, self._solve, memory=2 if self.J.quadratic else 4):  # noqa: B020
+        yield Iterate(first := self.at(self._origin))
+        for here in lbfgs(self, first, self._solve, memory=2 if self.J.quadratic else 4):
             g = here.gradient / self.design.unit
             yield Iterate(here, sqrt(abs(dot(g, self._solve(g))) / self._curvature) / 2)
 
@@ -81,9 +84,10 @@ class AmongRows:
 
         parts = J.source.without_X().reduce(kernel, stacked)
         costs, slope = (J.factor * part for part in parts)
-        r = self._centred(slope + a)
-        Kr = self._centred(self._K.times(r))
-        J.counted()
+        r = slope + a
+        r -= self._shares[:, None] * r.sum(axis=0)
+        Kr = self._K.times(r)
+        Kr -= self._shares @ Kr
         gradient = np.concatenate([Kr / 2, r / 2, slope.sum(axis=0, keepdims=True) * J.intercept])
         return Point(theta, float(costs.sum()) + dot(a, Ka) / 2, gradient)
 
@@ -93,7 +97,7 @@ class AmongRows:
         w = self._K.columns @ a / self._l2
         if self.J.centre is None:
             return np.asarray(w)
-        level = (self._K.columns.T @ w).mean(axis=0) - self.J.centre @ w
+        level = self._shares @ (self._K.columns.T @ w) - self.J.centre @ w
         return np.concatenate([b - level, w])
 
     def _solve(self, g: Floats) -> Floats:
@@ -101,9 +105,9 @@ class AmongRows:
         Kr, r, db = self._parts(g)
         return np.concatenate([2 * r, 2 * Kr, db / self._curvature])
 
-    def _centred(self, v: Floats) -> Floats:
-        """Centring these short vectors centres the columns of X, and so frees the intercept."""
-        return v - v.mean(axis=0) if self.J.intercept else v
-
     def _parts(self, stack: Floats) -> tuple[Floats, Floats, Floats]:
         return stack[: self.n], stack[self.n : -1], stack[-1:]
+
+
+def _weights(rows: Rows) -> Array:
+    return np.ones(len(rows.y)) if rows.weights is None else rows.weights[:, 0]
