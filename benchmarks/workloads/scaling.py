@@ -35,7 +35,7 @@ def _read_time(problem: Problem) -> float:
 
 
 def _pass_time(problem: Problem) -> float:
-    with prepare(problem.X, problem.y, loss=problem.loss) as task:
+    with prepare(problem.X, problem.y, loss=problem.loss) as task, task.design.threads():
         J = task.design.J
         return best_time(partial(J.at, np.full((J.size, 1), 1e-4)))
 
