@@ -141,22 +141,16 @@ def _with_sums_above(
     cells: Cells, amounts: Sequence[str], rows: NDArray[np.intp]
 ) -> tuple[Floats, Floats, Floats]:
     """The amounts in `rows`, which end with the last; the sums above each; and the sums of all."""
-    X, sums = cells.numbers, cells.sums(amounts)
-    columns = [cells.positions[name] for name in amounts]
-    values = X[rows][:, columns] if len(rows) < len(X) else X[:, columns]
-    has_gaps = np.isnan(sums).any()
-    own = np.nan_to_num(values) if has_gaps else values
+    columns = np.array([cells.positions[name] for name in amounts], np.intp)
+    values, sums = cells.numbers[rows[:, None], columns], cells.sums(amounts)
+    running, gapped = np.tile(sums, (len(rows), 1)), np.isnan(sums)
     with np.errstate(over="ignore", invalid="ignore"):
-        if len(rows) == len(X):
-            running = own.cumsum(axis=0)
-        elif len(rows) > 1 or has_gaps:
-            stretches = np.add.reduceat(
-                np.nan_to_num(X) if has_gaps else X, np.r_[0, rows[:-1] + 1]
-            )
-            running = stretches[:, columns].cumsum(axis=0)
-        else:
-            running = sums[None]
-        return values, running - own, running[-1]
+        # Up to the last row, a column without gaps has its running sum already.
+        for j in np.flatnonzero(gapped | (len(rows) > 1)):
+            column = cells.numbers[:, columns[j]]
+            filled = np.nan_to_num(column) if gapped[j] else column
+            running[:, j] = np.add.reduceat(filled, np.r_[0, rows[:-1] + 1]).cumsum()
+        return values, running - np.nan_to_num(values), running[-1]
 
 
 def _hints(cells: Cells, labelled: Sequence[str]) -> tuple[Flags, Flags]:
