@@ -78,14 +78,15 @@ class Smooth:
         self.descent = PreconditionedDescent(self.ladder, _judge(design, stop))
         # The start among the rows does all the work, which would leave a limit nothing to limit.
         limited = self.plan.start == "rows" and stop.max_iter in range(ROW_STEPS)
-        self._start = "sample" if limited else self.plan.start
+        self._start = STARTS["sample" if limited else self.plan.start]
+        self._began_among_rows = False
 
     def iterates(self, start: Floats | None) -> Iterator[Iterate]:
         design, judge = self.design, self.descent.judge
         if start is None:
-            here, M = STARTS[self._start](self.ladder, judge.goal)
+            here, M = self._start(self.ladder, judge.goal)
+            self._began_among_rows = self._start is STARTS["rows"]
         else:
-            self._start = "sample"
             here, M = design.evaluate(self.J, design.centred(start)), None
         for k, iterate in enumerate(self.descent.iterates(here, M)):
             point, M = design.point_as_given(iterate.point), self.descent.M
@@ -100,7 +101,7 @@ class Smooth:
     def solution(self, outcome: Outcome) -> Solution:
         rung, M = self.ladder.rung, self.descent.M
         exact = self.J.quadratic and rung.step == 1 and rung.kind in ("double", "qr")
-        among_rows = self._start == "rows" and rung.kind == "diagonal"
+        among_rows = self._began_among_rows and rung.kind == "diagonal"
         name = "L-BFGS among the rows" if among_rows else _name(rung, self.J.quadratic)
         return Solution(
             outcome,

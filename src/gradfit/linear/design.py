@@ -9,7 +9,7 @@ import numpy as np
 from gradfit.data.dataset import Dataset
 from gradfit.data.sources import CACHE_ENTRIES, Source
 from gradfit.data.threads import serial_blas
-from gradfit.linear.factors import SINGLE_LIMIT, NullSpace, TooRough, inverse_root
+from gradfit.linear.factors import SINGLE_LIMIT, NullSpace, is_resolved
 from gradfit.linear.losses import Huber, Squared
 from gradfit.linear.moments import LARGEST, Moments, moments, unusable_value
 from gradfit.linear.objective import Objective
@@ -138,11 +138,7 @@ class Design:
         if self.J.intercept:
             H = H - np.outer(H[0], H[0] / H[0, 0])
         seen = H.diagonal() > 0.01 * self.mass * self.scale**2  # which a rare column is not
-        try:
-            inverse_root(H[seen][:, seen], 3 * SINGLE_LIMIT)
-        except TooRough:
-            return True
-        return False
+        return not is_resolved(H[seen][:, seen], 3 * SINGLE_LIMIT)
 
     def threads(self) -> AbstractContextManager[object]:
         """Only the factor of a large dense matrix is worth waking BLAS's threads for."""

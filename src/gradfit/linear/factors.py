@@ -42,6 +42,15 @@ def inverse_root(matrix: Array, limit: float) -> Array:
     return root
 
 
+def is_resolved(matrix: Array, limit: float) -> bool:
+    """Whether the scaled matrix has no eigenvalue below 1/`limit`."""
+    try:
+        inverse_root(matrix, limit)
+    except TooRough:
+        return False
+    return True
+
+
 def _inverse_of_lower(L: Array) -> Array:
     """By halves. The array API has no triangular solver, and SciPy's would double start-up."""
     xp, k = namespace(L), L.shape[0] // 2

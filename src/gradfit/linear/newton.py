@@ -106,9 +106,8 @@ class PreconditionedDescent:
         distance = self.judge.floored(here.theta, distance * sampled**0.5, self.M.caution)
         if distance > self.judge.goal:
             return distance
-        if (
-            expected := self.judge.floored(here.theta, distance * self._overrun, self.M.caution)
-        ) > self.judge.goal:
+        expected = self.judge.floored(here.theta, distance * self._overrun, self.M.caution)
+        if expected > self.judge.goal:
             return expected
         drift = largest_move(self.J.thinned(sampled), here.theta - self._anchor.theta)
         if drift > MAX_DRIFT and not (isinstance(self.M, Diagonal) and self.J.l2 is not None):

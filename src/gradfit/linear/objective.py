@@ -52,6 +52,11 @@ def weighted(h: Array | None, rows: Rows) -> Array | None:
     return rows.weights[:, 0] if h is None else h * rows.weights[:, 0]
 
 
+def host_weights(rows: Rows) -> Floats:
+    """One for each row, on the host, even where none were given."""
+    return np.ones(rows.y.shape[0]) if rows.weights is None else to_host(rows.weights)[:, 0]
+
+
 @dataclass(frozen=True)
 class Objective:
     """J(θ) = factor · Σ weight·loss(η, y) + ½ Σ l2·θ², where η = Zθ + offset.
@@ -131,11 +136,14 @@ class Objective:
         totals, grams = self.counted().reduce(lambda rows: (first(rows), second(rows)), tall=True)
         return self._point(theta, *map(to_host, totals)), self._hessian(grams, single, True)
 
+    def _centres_late(self, single: bool) -> bool:
+        return self.near and not single
+
     def _gram_kernel(self, theta: Floats | None, single: bool) -> Kernel[Grams]:
         loss = self.loss
         w, b = (None, None) if theta is None or self.quadratic else self.unpack(theta)
         centre: Array = self.centre
-        if centre is None or (self.near and not single):
+        if centre is None or self._centres_late(single):
             centre = np.zeros(self.source.shape[1])
         elif self.near:
             centre = centre.astype(np.float32)
@@ -151,7 +159,7 @@ class Objective:
         return kernel
 
     def _hessian(self, grams: Grams, single: bool, resident: bool) -> Hessian:
-        late = self.centre if self.near and not single else None
+        late = self.centre if self._centres_late(single) else None
         stays = resident and len(grams) == 1 and self.size > RESIDENT_ABOVE
         matrices = [
             self._bordered(late, *(parts if stays else map(to_host, parts))) for parts in grams

@@ -13,7 +13,7 @@ import numpy as np
 from gradfit.data.blocks import DenseBlock, Indices, SparseBlock
 from gradfit.data.sources import MemorySource, Rows, stacked
 from gradfit.linear.design import Design
-from gradfit.linear.objective import Objective, predictor
+from gradfit.linear.objective import Objective, host_weights, predictor
 from gradfit.namespace import Array, Floats
 from gradfit.optimize.lbfgs import lbfgs
 from gradfit.optimize.problem import Point, dot
@@ -60,7 +60,7 @@ class AmongRows:
         self.design, self.J, self.n = design, J, J.source.shape[0]
         self._l2 = J.l2[J.intercept :]
         self._K = _RowProducts(J, self._l2)
-        weights = J.source.without_X().reduce(_weights, stacked)
+        weights = J.source.without_X().reduce(host_weights, stacked)
         self._shares = weights / weights.sum() * J.intercept
         """Centring the short vectors by these centres X's columns, and so frees the intercept."""
         flat = design.baseline.intercept[None] * J.intercept
@@ -107,7 +107,3 @@ class AmongRows:
 
     def _parts(self, stack: Floats) -> tuple[Floats, Floats, Floats]:
         return stack[: self.n], stack[self.n : -1], stack[-1:]
-
-
-def _weights(rows: Rows) -> Array:
-    return np.ones(len(rows.y)) if rows.weights is None else rows.weights[:, 0]

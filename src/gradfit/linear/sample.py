@@ -7,7 +7,7 @@ import numpy as np
 from gradfit.data.sources import Rows, stacked
 from gradfit.linear.design import Design
 from gradfit.linear.folds import Part
-from gradfit.linear.objective import affine
+from gradfit.linear.objective import affine, host_weights
 from gradfit.namespace import Floats, to_host
 
 STRIDE = 3**0.5 - 1
@@ -28,18 +28,15 @@ def sample(design: Design, directions: Floats, most: int) -> Sample:
     """About `most` rows with weight, spread evenly. Only their products leave the source."""
     w, b = (directions[1:], directions[0]) if design.J.intercept else (directions, None)
 
-    def with_weight(rows: Rows) -> Floats:
-        return np.ones((len(rows.positions), 1)) if rows.weights is None else to_host(rows.weights)
-
-    count = design.given.without_X().reduce(lambda rows: np.count_nonzero(with_weight(rows)))
+    count = design.given.without_X().reduce(lambda rows: np.count_nonzero(host_weights(rows)))
     part = Part(0.0, most / count, 0, STRIDE)
 
     def kernel(rows: Rows) -> tuple[Floats, ...]:
-        rows = rows.take(np.flatnonzero(part.holds(rows) & (with_weight(rows)[:, 0] > 0)))
+        rows = rows.take(np.flatnonzero(part.holds(rows) & (host_weights(rows) > 0)))
         y = to_host(rows.y)
         products = to_host(affine(rows.X.loaded(), w, b)) if len(y) else directions[:0]
         offset = np.zeros_like(y) if rows.offset is None else to_host(rows.offset)
-        return products, y, with_weight(rows), offset
+        return products, y, host_weights(rows)[:, None], offset
 
     products, y, weights, offset = design.given.reduce(kernel, stacked)
     return Sample(products, y, weights, offset, complete=int(count) <= most)

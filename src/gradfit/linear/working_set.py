@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gradfit.data.blocks import Indices
-from gradfit.linear.factors import SINGLE_LIMIT, TooRough, inverse_root, suspects
+from gradfit.linear.factors import SINGLE_LIMIT, TooRough, is_resolved, suspects
 from gradfit.linear.ladder import fix_gauge
 from gradfit.linear.objective import Objective
 from gradfit.namespace import Floats
@@ -64,11 +64,7 @@ class WorkingModel:
         """Whether the model shows every direction among θ's non-zero components."""
         face = np.flatnonzero(theta[self.rows])
         limit = DOUBLE_LIMIT if self.exact else SINGLE_LIMIT
-        try:
-            inverse_root(self.quadratic.H[face][:, face], limit)
-        except TooRough:
-            return False
-        return True
+        return is_resolved(self.quadratic.H[face][:, face], limit)
 
     def flat_step(self, here: Point, l1: Floats) -> tuple[Floats, float]:
         """Newton's step, and its length, along the directions that are too flat for the model.

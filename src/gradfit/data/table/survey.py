@@ -68,10 +68,9 @@ class Survey:
         if not len(cells):
             return cls()
         columns = {name: _survey_text(text, cells) for name, text in cells.texts.items()}
-        for name, gapped in zip(
-            cells.positions, np.isnan(cells.sums(cells.positions)), strict=True
-        ):
-            columns[name] = _survey_numbers(name, cells, gapped)
+        gapped = np.isnan(cells.sums(cells.positions))
+        for name, has_gaps in zip(cells.positions, gapped, strict=True):
+            columns[name] = _survey_numbers(name, cells, has_gaps)
         return cls(len(cells), columns)
 
     def __add__(self, later: "Survey") -> "Survey":
@@ -86,9 +85,9 @@ def normalised(spellings: pl.Series) -> pl.Series:
     return spellings.str.normalize("NFKC").rename("text")
 
 
-def _survey_numbers(name: str, cells: Cells, gapped: bool) -> ColumnSurvey:
+def _survey_numbers(name: str, cells: Cells, has_gaps: bool) -> ColumnSurvey:
     column = cells.column(name)
-    absent = np.isnan(column if gapped else column[:1])
+    absent = np.isnan(column if has_gaps else column[:1])  # with none, the first cell tells all
     missing = int(np.count_nonzero(absent))
     forms = {}
     if missing:
